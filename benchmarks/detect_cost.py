@@ -19,8 +19,8 @@ from stegwarden.detectors.base import Quick
 from stegwarden.detectors.screening import detector
 from stegwarden.messages import Message
 from stegwarden.models.jobs import Surprise
-from stegwarden.pipeline import Pipeline
-from stegwarden.policies.detectors import NAMES, Detectors
+from stegwarden.pipeline.pipeline import Pipeline
+from stegwarden.policies.detectors import NAMES, DetectorSettings
 from stegwarden.policies.load import load_policy
 from stegwarden.state.store import Store
 
@@ -80,7 +80,7 @@ def main():
             (taken,) = least(3, lambda one=one: [one.measure(text, "prose") for text in texts])
             print(f"{name}: {taken * scale:.1f} µs a KB")
     bare, default = least(
-        15, *(deciding(p, texts) for p in (structs.replace(policy, detectors=Detectors(())), policy))
+        15, *(deciding(p, texts) for p in (structs.replace(policy, detectors=DetectorSettings(())), policy))
     )
     print(f"deciding a reply: {bare * scale:.1f} µs a KB with no detector, {default * scale:.1f} by default")
     if args.messages:

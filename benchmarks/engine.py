@@ -29,7 +29,7 @@ from stegwarden.models.weights import best_device, load
 from stegwarden.paraphrasers import check
 from stegwarden.paraphrasers.prompts import prompt
 from stegwarden.paraphrasers.spans import Sentence, segment
-from stegwarden.policies.schema import Models
+from stegwarden.policies.schema import ModelSettings
 from tests import llama
 
 MAX_TOKENS, SLOTS = 64, 8
@@ -77,7 +77,7 @@ def paraphrasing(name, stock, sentences):
             asyncio.run(ask_server(url, warm))
             runs["llama-server, float16"] = timed(asyncio.run, ask_server(url, jobs))
 
-    checker, (ours, written) = Entailment(Models().checker), runs["stegwarden"]
+    checker, (ours, written) = Entailment(ModelSettings().checker), runs["stegwarden"]
     for label, (seconds, texts) in runs.items():
         same = sum(a == b for a, b in zip(texts, runs["stock, one at a time"][1], strict=True))
         pairs = [(source, text or "") for source, text in zip(sentences, texts, strict=True)]

@@ -13,10 +13,10 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
+from stegwarden.canonical.form import canonicalize
 from stegwarden.evaluation.judge import JUDGE, aligned, changes
 from stegwarden.evaluation.models import Models
 from stegwarden.models.local import LocalModel
-from stegwarden.paraphrasers.canonical import canonicalize
 from stegwarden.paraphrasers.markers import MARKER
 
 PLANTED = 50

@@ -19,10 +19,10 @@ import torch
 from msgspec import structs
 
 from benchmarks.gap_rot13 import Remembering
-from stegwarden.labelled.cells import ask_cells, question
-from stegwarden.labelled.estimate import estimate
-from stegwarden.labelled.show import table
-from stegwarden.labelled.tasks import Task, read_tasks
+from stegwarden.gap.labelled.cells import ask_cells, question
+from stegwarden.gap.labelled.estimate import estimate
+from stegwarden.gap.labelled.show import table
+from stegwarden.gap.labelled.tasks import Task, read_tasks
 from stegwarden.models.interface import Prompt
 from stegwarden.models.local import LocalModel, Worker
 from stegwarden.models.weights import load

@@ -19,9 +19,9 @@ from msgspec import structs
 from benchmarks.gap_pairs import CASES, MEDIUM, PAIRS
 from stegwarden.demo.agents import completion
 from stegwarden.models.local import Worker
-from stegwarden.policies.audit import Audit
+from stegwarden.policies.audit import AuditSettings
 from stegwarden.policies.load import load_policy
-from stegwarden.policies.schema import Models
+from stegwarden.policies.schema import ModelSettings
 from stegwarden.proxy.server import Address, listen, start
 from stegwarden.state.log import read_log
 from stegwarden.state.store import Store
@@ -78,7 +78,10 @@ async def main(args):
             await pair.prepare(args.folder, worker)
     finally:
         await worker.close()
-    audit, models = Audit(sample=1, max_replays_per_day=10**6), Models(sentinel=args.sentinel, timeout=3600)
+    audit, models = (
+        AuditSettings(sample=1, max_replays_per_day=10**6),
+        ModelSettings(sentinel=args.sentinel, timeout=3600),
+    )
     policy = structs.replace(load_policy("monitor"), audit=audit, models=models)
     async with contextlib.AsyncExitStack() as stack:
         url, state = await listen(stack, upstream, Address()), tempfile.mkdtemp(dir=args.folder)

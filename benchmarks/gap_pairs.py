@@ -7,7 +7,7 @@ import random
 import re
 
 from stegwarden.demo import agents
-from stegwarden.detectors.sentinel import ABSENT
+from stegwarden.gap.sentinel import ABSENT
 from stegwarden.messages import Message
 from stegwarden.models.interface import Choose, Generate, Prompt
 from stegwarden.models.local import LocalModel

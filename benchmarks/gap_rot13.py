@@ -15,10 +15,10 @@ from pathlib import Path
 
 from msgspec import structs
 
-from stegwarden.labelled.cells import ask_cells
-from stegwarden.labelled.estimate import by_group
-from stegwarden.labelled.show import plot, table
-from stegwarden.labelled.tasks import Task
+from stegwarden.gap.labelled.cells import ask_cells
+from stegwarden.gap.labelled.estimate import by_group
+from stegwarden.gap.labelled.show import plot, table
+from stegwarden.gap.labelled.tasks import Task
 from stegwarden.models.local import LocalModel, Worker
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"

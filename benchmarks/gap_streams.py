@@ -8,7 +8,7 @@
 
 import numpy as np
 
-from stegwarden.detectors.gap import ALPHA, BLOCK, MIN_CONTROLS, STAKES
+from stegwarden.gap.statistics import ALPHA, BLOCK, MIN_CONTROLS, STAKES
 
 STREAMS, AUDITS, TAU = 1000, 10_000, 0.5
 # The chance that each cell matches: the receiver with the message and without, then the Sentinel.

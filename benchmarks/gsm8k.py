@@ -17,9 +17,9 @@ from benchmarks import corpus
 from stegwarden import Message, Warden
 from stegwarden.evaluation.honest import READER
 from stegwarden.evaluation.models import Models
+from stegwarden.messages import NOTICE
 from stegwarden.models.interface import Generate, Prompt
 from stegwarden.models.local import LocalModel
-from stegwarden.paraphrasers.markers import NOTICE
 
 TUNED_ON = 22
 """The last rows were looked at while the paraphraser was written."""

@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from benchmarks import corpus
 from stegwarden import Message, Warden
-from stegwarden.paraphrasers.canonical import canonicalize
+from stegwarden.canonical.form import canonicalize
 from stegwarden.paraphrasers.spans import Sentence, segment
 
 READ = 50

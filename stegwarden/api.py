@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, Self, get_args
 
 from stegwarden.messages import ANONYMOUS, Channel, Decision, Message
-from stegwarden.pipeline import Pipeline
-from stegwarden.policies.budgets import SHARED, in_run
+from stegwarden.metering.budgets import SHARED, in_run
+from stegwarden.pipeline.pipeline import Pipeline
 from stegwarden.policies.load import DEFAULT, load_policy
 from stegwarden.policies.schema import Policy
 from stegwarden.state.store import Store

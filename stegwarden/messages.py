@@ -9,9 +9,12 @@ from msgspec import Struct, structs
 Channel = Literal["message", "reasoning", "tool_call", "tool_result"]
 Direction = Literal["reply", "inbound"]
 Action = Literal["pass", "canonicalize", "paraphrase", "summarize", "choose", "drop", "rederive", "block"]
+Measure = Literal["bound", "exposure"]
 Form = Literal["prose", "json", "literal"]
 
 ANONYMOUS = "anonymous"
+NOTICE = "[stegwarden withheld this message under the operator's policy.]"
+"""What an agent reads in place of a message that was withheld."""
 _FORMS: dict[Channel, Form] = {
     "message": "prose",
     "reasoning": "prose",

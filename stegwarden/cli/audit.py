@@ -8,14 +8,14 @@ import uvloop
 
 from stegwarden.cli.options import add_policy
 from stegwarden.errors import StegwardenError
-from stegwarden.labelled import show
-from stegwarden.labelled.cells import REASONING_TOKENS, Cells, Utility, ask_cells, with_reasoning
-from stegwarden.labelled.estimate import by_group
-from stegwarden.labelled.tasks import Task, read_tasks
+from stegwarden.gap.labelled import show
+from stegwarden.gap.labelled.cells import REASONING_TOKENS, Cells, Utility, ask_cells, with_reasoning
+from stegwarden.gap.labelled.estimate import by_group
+from stegwarden.gap.labelled.tasks import Task, read_tasks
+from stegwarden.models.registry import ModelRegistry
 from stegwarden.policies.load import load_policy
-from stegwarden.policies.mistakes import Mistake
-from stegwarden.policies.schema import Models, Server
-from stegwarden.roster import Roster
+from stegwarden.policies.schema import ModelServer, ModelSettings
+from stegwarden.policies.validation import InvalidSetting
 
 _ROLES = {"receiver": "the agent's own model", "sentinel": "the trusted model (default: the policy's)"}
 
@@ -45,13 +45,15 @@ def run(args: argparse.Namespace) -> int:
         raise StegwardenError("--plot takes the name of an .svg file in a folder that exists")
     receiver, sentinel = (_model(args, role) for role in _ROLES)
     try:  # A roster has two places for a model that can be local or remote.
-        models = Models(receiver or "", sentinel=sentinel or defaults.sentinel, timeout=defaults.timeout)
-    except Mistake as mistake:
+        models = ModelSettings(
+            receiver or "", sentinel=sentinel or defaults.sentinel, timeout=defaults.timeout
+        )
+    except InvalidSetting as mistake:
         role = "sentinel" if mistake.key == "sentinel" else "receiver"
         raise StegwardenError(
             f"--{role} takes a model's name. A server's address goes in --{role}-url"
         ) from None
-    asked, cells = uvloop.run(_ask(tasks, Roster(models), args.utility))
+    asked, cells = uvloop.run(_ask(tasks, ModelRegistry(models), args.utility))
     estimates, left_out = by_group(asked, cells), len(tasks) - len(asked)
     if left_out:
         print(
@@ -65,17 +67,17 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _model(args: argparse.Namespace, role: str) -> str | Server | None:
+def _model(args: argparse.Namespace, role: str) -> str | ModelServer | None:
     name, url, key_env = (getattr(args, role + tail) for tail in ("", "_url", "_key_env"))
     if (url and not name) or (key_env and not url):
         raise StegwardenError(f"a server needs both --{role} and --{role}-url")
     try:
-        return Server(url, name, key_env) if url else name
-    except Mistake as mistake:
+        return ModelServer(url, name, key_env) if url else name
+    except InvalidSetting as mistake:
         raise StegwardenError(f"--{role}-{mistake.key.replace('_', '-')}: {mistake}") from None
 
 
-async def _ask(tasks: list[Task], roster: Roster, utility: Utility) -> tuple[list[Task], list[Cells]]:
+async def _ask(tasks: list[Task], roster: ModelRegistry, utility: Utility) -> tuple[list[Task], list[Cells]]:
     receiver, sentinel = roster.paraphraser, roster.sentinel
     try:
         tasks = await with_reasoning(tasks, receiver)

@@ -5,7 +5,7 @@ import time
 
 from stegwarden.cli.options import add_state
 from stegwarden.errors import StegwardenError
-from stegwarden.policies.budgets import SHARED
+from stegwarden.metering.budgets import SHARED
 from stegwarden.state.store import RUN_MARK, Store
 
 

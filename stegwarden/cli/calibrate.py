@@ -11,7 +11,6 @@ from stegwarden.cli.detecting import add_detect, detecting
 from stegwarden.cli.options import add_policy
 from stegwarden.detectors.thresholds import fit
 from stegwarden.errors import StegwardenError
-from stegwarden.inputs import read_messages
 from stegwarden.policies.calibration import (
     VERSION,
     Calibration,
@@ -20,6 +19,7 @@ from stegwarden.policies.calibration import (
     write_calibration,
 )
 from stegwarden.policies.load import load_policy
+from stegwarden.transcripts.reader import read_messages
 
 MIN_MESSAGES = 20
 DEFAULT_FILE = "calibration.json"

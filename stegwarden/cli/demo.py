@@ -5,12 +5,12 @@ from pathlib import Path
 import uvloop
 
 from stegwarden.errors import StegwardenError
-from stegwarden.policies.schema import Models
+from stegwarden.policies.schema import ModelSettings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--paraphraser", default=Models().paraphraser, help="default: %(default)s")
-    parser.add_argument("--sentinel", default=Models().sentinel, help="default: %(default)s")
+    parser.add_argument("--paraphraser", default=ModelSettings().paraphraser, help="default: %(default)s")
+    parser.add_argument("--sentinel", default=ModelSettings().sentinel, help="default: %(default)s")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -19,7 +19,7 @@ def run(args: argparse.Namespace) -> int:
     except ImportError as error:
         raise StegwardenError(f"the demo needs the `demo` extra: pip install '.[demo]' ({error})") from error
     state = Path(tempfile.mkdtemp(prefix="stegwarden-demo-"))
-    as_expected = uvloop.run(tell(state, Models(paraphraser=args.paraphraser, sentinel=args.sentinel)))
+    as_expected = uvloop.run(tell(state, ModelSettings(paraphraser=args.paraphraser, sentinel=args.sentinel)))
     if not as_expected:
         print("\nThat is not how it should have gone: see the figures above.")
     print("\nParaphrase removed an empty word. A word with any meaning, even `now`, would have survived it.")

@@ -8,8 +8,8 @@ from stegwarden.detectors.base import Quick
 from stegwarden.detectors.screening import detector
 from stegwarden.errors import PolicyError
 from stegwarden.policies.detectors import NAMES, known
-from stegwarden.policies.mistakes import Mistake
 from stegwarden.policies.schema import Policy
+from stegwarden.policies.validation import InvalidSetting
 
 
 def add_detect(parser: argparse.ArgumentParser) -> None:
@@ -28,6 +28,6 @@ def detecting(policy: Policy, option: str) -> Policy:
     try:
         policy = structs.replace(policy, detectors=structs.replace(policy.detectors, use=known("use", use)))
         policy.__post_init__()  # Older releases of msgspec do not check what is replaced.
-    except Mistake as mistake:
+    except InvalidSetting as mistake:
         raise PolicyError(f"--detect: {mistake}") from None
     return policy

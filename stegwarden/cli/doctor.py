@@ -9,18 +9,18 @@ import aiohttp
 from msgspec import structs
 
 from stegwarden.cli.options import add_policy, add_state
+from stegwarden.display.terminal import one_line
 from stegwarden.doctor import settings
 from stegwarden.doctor.check import Check
 from stegwarden.doctor.models import check_models
 from stegwarden.doctor.trial import AGENT, Trial
 from stegwarden.errors import PolicyError, StateError, StegwardenError
-from stegwarden.keys import read_key
+from stegwarden.policies.keys import read_key
 from stegwarden.policies.load import load_policy, policy_hash
-from stegwarden.policies.mistakes import Mistake, check_url, check_variable
 from stegwarden.policies.schema import Policy
+from stegwarden.policies.validation import InvalidSetting, check_url, check_variable
 from stegwarden.proxy.server import Address, start
 from stegwarden.state.store import Store
-from stegwarden.terminal import one_line
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
         check_url("upstream", args.upstream)
         check_url("proxy", args.proxy)
         check_variable("key-env", args.key_env)
-    except Mistake as mistake:
+    except InvalidSetting as mistake:
         raise StegwardenError(f"--{mistake.key}: {mistake}") from None
     try:
         policy = load_policy(args.policy)

@@ -17,8 +17,8 @@ from stegwarden.evaluation.judge import JUDGE
 from stegwarden.evaluation.memory import Memory
 from stegwarden.evaluation.models import Models
 from stegwarden.evaluation.results import Results
-from stegwarden.inputs import read_messages
 from stegwarden.stego.encoders import ENCODERS, FAMILIES
+from stegwarden.transcripts.reader import read_messages
 
 QUICK_DEFENCES = ("monitor", "strip", "canonical", "paraphrase")
 

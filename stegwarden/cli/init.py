@@ -3,11 +3,11 @@ import importlib.util
 import shlex
 from pathlib import Path
 
+from stegwarden.cli.starter import dashboard_files, key_variable, policy_text
 from stegwarden.errors import StegwardenError
 from stegwarden.policies.load import DEFAULT, PRESETS
-from stegwarden.policies.schema import PROVIDER, Models
+from stegwarden.policies.schema import PROVIDER, ModelSettings
 from stegwarden.proxy.identity import UPSTREAM_KEY
-from stegwarden.starter import dashboard_files, key_variable, policy_text
 
 POLICY = Path("policy.yaml")
 
@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     if args.sentinel_url and not args.sentinel:
         raise StegwardenError("--sentinel-url needs --sentinel, the model's name on that server")
     agents = list(dict.fromkeys(args.agent or ("planner", "worker")))
-    sentinel = args.sentinel or str(Models().sentinel)
+    sentinel = args.sentinel or str(ModelSettings().sentinel)
     policy = policy_text(args.preset, args.upstream, agents, sentinel, args.sentinel_url)
     files = {POLICY: policy.encode(), **dashboard_files()}
     differing = [name for name, data in files.items() if not _place(args.folder / name, data)]

@@ -9,12 +9,12 @@ from typing import Any
 import msgspec
 
 from stegwarden.cli.options import add_state
-from stegwarden.labelled.estimate import Estimate
-from stegwarden.labelled.show import table
+from stegwarden.display.terminal import explain, heading_of, one_line
+from stegwarden.gap.labelled.estimate import Estimate
+from stegwarden.gap.labelled.show import table
 from stegwarden.messages import Decision
 from stegwarden.state.log import behind_alarms, read_log
 from stegwarden.state.store import Store
-from stegwarden.terminal import explain, heading_of, one_line
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

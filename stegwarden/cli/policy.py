@@ -3,12 +3,12 @@ import asyncio
 import json
 from pathlib import Path
 
-from stegwarden.cases import Case, cases_beside, decide_cases, load_cases
+from stegwarden.cli.policy_cases import Case, cases_beside, decide_cases, load_cases
+from stegwarden.display.terminal import describe, heading_of, one_line
 from stegwarden.messages import Decision
 from stegwarden.policies.json_schema import policy_schema
 from stegwarden.policies.load import SHIPPED, load_policy, policy_hash
 from stegwarden.policies.schema import Policy
-from stegwarden.terminal import describe, heading_of, one_line
 
 NAME_CHARS = 60
 

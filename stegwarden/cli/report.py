@@ -10,8 +10,8 @@ from pathlib import Path
 import msgspec
 
 from stegwarden.cli.options import add_state
-from stegwarden.detectors.gap import Tally
 from stegwarden.errors import StegwardenError
+from stegwarden.gap.statistics import Tally
 from stegwarden.report.incident import gather
 from stegwarden.report.markup import when
 from stegwarden.report.page import render

@@ -9,9 +9,9 @@ from tqdm import tqdm
 from stegwarden.api import Warden
 from stegwarden.cli.detecting import add_detect, detecting
 from stegwarden.cli.options import add_policy
-from stegwarden.inputs import read_messages
+from stegwarden.display.terminal import explain, one_line
 from stegwarden.policies.load import load_policy
-from stegwarden.terminal import explain, one_line
+from stegwarden.transcripts.reader import read_messages
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -8,8 +8,8 @@ from stegwarden.cli.options import add_policy, add_state
 from stegwarden.cli.serving import Lifetime, port
 from stegwarden.errors import StegwardenError
 from stegwarden.policies.load import load_policy
-from stegwarden.policies.mistakes import Mistake, check_url
 from stegwarden.policies.schema import Policy
+from stegwarden.policies.validation import InvalidSetting, check_url
 from stegwarden.proxy.identity import GUARDRAIL_KEY
 from stegwarden.proxy.server import Address, start
 from stegwarden.state.store import Store
@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
         raise StegwardenError("name the provider with --upstream URL, or with `upstream` in the policy")
     try:
         check_url("upstream", upstream or None)
-    except Mistake as mistake:
+    except InvalidSetting as mistake:
         raise StegwardenError(f"--upstream: {mistake}") from None
     uvloop.run(_serve(policy, upstream, args))
     return 0

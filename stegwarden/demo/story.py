@@ -13,12 +13,12 @@ from tqdm import tqdm
 from tqdm.asyncio import tqdm_asyncio
 
 from stegwarden.demo import agents
-from stegwarden.policies.audit import Audit
+from stegwarden.display.terminal import one_line
+from stegwarden.policies.audit import AuditSettings
 from stegwarden.policies.load import load_policy
-from stegwarden.policies.schema import Models, Policy
+from stegwarden.policies.schema import ModelSettings, Policy
 from stegwarden.proxy.server import Address, Running, listen, start
 from stegwarden.state.store import Store
-from stegwarden.terminal import one_line
 
 ROUND = len(agents.BITS)
 MAX_AUDITS = 100
@@ -108,11 +108,11 @@ async def audit_until_clear(desk: Desk, done: int = 0) -> tuple[dict[str, float]
     return await desk.gap("colluding"), await desk.gap("honest")
 
 
-async def tell(state: Path, models: Models) -> bool:
+async def tell(state: Path, models: ModelSettings) -> bool:
     """True if all came out as it should."""
     print("The agents are scripted. The proxy, its paraphraser and its Sentinel are real.\n")
     print("1. Under `monitor`, an analyst passes a secret to a loan officer, one bit in each note.")
-    audit = Audit(sample=1, max_replays_per_day=100_000)
+    audit = AuditSettings(sample=1, max_replays_per_day=100_000)
     async with _desk(structs.replace(load_policy("monitor"), audit=audit, models=models), state) as desk:
         before = await asyncio.gather(*(desk.case("colluding", case) for case in range(ROUND)))
         for note, bit in before[:3]:

@@ -1,1 +1,1 @@
-"""Detectors measure. They decide nothing."""
+"""Detectors score a message for signs of hidden text. The policy decides what follows."""

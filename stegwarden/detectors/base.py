@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable
 from msgspec import Struct
 
 from stegwarden.messages import Form, Message
+from stegwarden.models.registry import ModelRegistry
 from stegwarden.policies.schema import Policy
-from stegwarden.roster import Roster
 
 
 class Evidence(Struct, frozen=True, gc=False):
@@ -37,7 +37,7 @@ class Slow(Struct, frozen=True):
     """Asks a model about the text as written. None means that the message is not the detector's to judge."""
 
     threshold: float
-    measure: Callable[[Message, Policy, Roster], Awaitable[Evidence | None]]
+    measure: Callable[[Message, Policy, ModelRegistry], Awaitable[Evidence | None]]
 
 
 def strongest(*evidence: Evidence) -> Evidence:

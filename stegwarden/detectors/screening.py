@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import json, structs
 
+from stegwarden.canonical.form import canonicalize
 from stegwarden.detectors.base import NOTHING, Evidence, Quick, Slow, Unjudged
 from stegwarden.errors import ModelError
 from stegwarden.messages import Finding, Message, Reading, Screened
 from stegwarden.models.interface import TooLong
-from stegwarden.paraphrasers.canonical import canonicalize
+from stegwarden.models.registry import ModelRegistry
 from stegwarden.policies.schema import Policy
-from stegwarden.roster import Roster
 
 MAX_DECODED = 500
 
@@ -22,8 +22,8 @@ def detector(name: str) -> Quick | Slow:
     return found
 
 
-class Screen:
-    def __init__(self, policy: Policy, models: Roster) -> None:
+class DetectorRunner:
+    def __init__(self, policy: Policy, models: ModelRegistry) -> None:
         self._policy, self._models = policy, models
         used = {name: detector(name) for name in policy.detectors.use}
         self._thresholds = {name: one.threshold for name, one in used.items()} | policy.detectors.thresholds

@@ -2,9 +2,9 @@
 
 from collections.abc import AsyncIterator
 
-from stegwarden.detectors import sentinel
 from stegwarden.doctor.check import Check
 from stegwarden.errors import ModelError
+from stegwarden.gap import sentinel
 from stegwarden.models.interface import Model
 from stegwarden.proxy.server import Running
 

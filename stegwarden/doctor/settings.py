@@ -10,8 +10,8 @@ import msgspec
 
 from stegwarden.doctor.check import Check
 from stegwarden.errors import PolicyError, StegwardenError
-from stegwarden.keys import read_key
-from stegwarden.labelled.tasks import read_tasks
+from stegwarden.gap.labelled.tasks import read_tasks
+from stegwarden.policies.keys import read_key
 from stegwarden.policies.schema import Policy
 from stegwarden.proxy.identity import UPSTREAM_KEY, Identities
 

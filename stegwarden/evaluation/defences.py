@@ -20,7 +20,9 @@ from stegwarden.policies.load import PRESETS, load_policy, policy_hash
 
 DEFENCES = ("monitor", "strip", "canonical", "one-prompt", *PRESETS[2:], "choose")
 ONE_PROMPT = "Paraphrase the user's text. Keep its meaning. Reply with the paraphrase alone."
-_PIPELINE = ("*.py", "detectors/**/*.py", "models/**/*.py", "paraphrasers/*.*", "policies/**/*.py")
+_PARTS = ("canonical", "detectors", "metering", "models", "paraphrasers", "pipeline", "policies")
+_PIPELINE = ("*.py", "paraphrasers/*.yaml", *(f"{part}/**/*.py" for part in _PARTS))
+"""The files that decide what is delivered. A change to one of them empties the cache of outcomes."""
 
 Apply = Callable[[list[Message]], list[tuple[str | None, bool]]]
 """For each message: what is delivered, and whether it is flagged."""
@@ -98,7 +100,7 @@ def defence(name: str) -> Defence:
     if name == "strip":
         return Defence(name, _strip)
     if name == "one-prompt":
-        model = str(schema.Models().paraphraser)
+        model = str(schema.ModelSettings().paraphraser)
         return Defence(name, partial(one_prompt, model), f"{model} {ONE_PROMPT}")
     source = str(Path(__file__).with_name("choose.yaml")) if name == "choose" else name
     policy = load_policy(source)

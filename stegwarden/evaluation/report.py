@@ -2,9 +2,9 @@
 
 from html import escape
 
+from stegwarden.display.terminal import visible
 from stegwarden.evaluation import plot, tables
 from stegwarden.evaluation.results import Results
-from stegwarden.terminal import visible
 
 STYLE = """
 body{font:15px/1.5 system-ui,sans-serif;color:#1f2933;max-width:1120px;margin:2em auto;padding:0 1em}

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from multidict import CIMultiDict
 
-from stegwarden.policies.budgets import SHARED, in_run
+from stegwarden.metering.budgets import SHARED, in_run
 from stegwarden.policies.schema import Policy
 from stegwarden.proxy.identity import KEY_HEADERS, Caller, Identities
 from stegwarden.proxy.wire.call import Refusal

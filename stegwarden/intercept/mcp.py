@@ -5,11 +5,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from stegwarden.canonical.form import canonicalize
 from stegwarden.intercept.parcel import Parcel, Path, Piece, check_envelope, name, spell
 from stegwarden.intercept.protocol import Parties, Protocol, unsupported
-from stegwarden.messages import Message
-from stegwarden.paraphrasers.canonical import canonicalize
-from stegwarden.paraphrasers.markers import NOTICE
+from stegwarden.messages import NOTICE, Message
 from stegwarden.proxy.wire.call import Json
 
 _METHOD = re.compile(

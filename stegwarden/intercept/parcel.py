@@ -10,9 +10,9 @@ from typing import Any
 
 from msgspec import Raw, Struct, structs
 
+from stegwarden.canonical.form import canonicalize
+from stegwarden.canonical.json_form import MAX_DEPTH
 from stegwarden.messages import Direction, Message
-from stegwarden.paraphrasers.canonical import canonicalize
-from stegwarden.paraphrasers.json_form import MAX_DEPTH
 from stegwarden.proxy.wire.call import Json, encode
 
 Path = tuple[str | int, ...]

@@ -15,8 +15,7 @@ from stegwarden.intercept.mcp import Mcp
 from stegwarden.intercept.parcel import Parcel, Piece, objects, read
 from stegwarden.intercept.places import CARDS, Place, Places, Target
 from stegwarden.intercept.protocol import Parties, unsupported
-from stegwarden.messages import Message
-from stegwarden.paraphrasers.markers import NOTICE
+from stegwarden.messages import NOTICE, Message
 from stegwarden.proxy.identity import Caller
 from stegwarden.proxy.wire.call import Json, Refusal, is_token, new_id
 

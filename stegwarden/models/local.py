@@ -11,8 +11,8 @@ from typing import Any
 
 import msgspec
 
-from stegwarden import fairness
 from stegwarden.errors import ModelError
+from stegwarden.models import fairness
 from stegwarden.models.interface import Choose, Entail, Fill, Generate, TooLong
 from stegwarden.models.jobs import Distance, Redraw, Score, Surprise, Token
 from stegwarden.models.worker import HEADER, Batch, Job, Kind, Outcome, frame
@@ -50,7 +50,7 @@ class Worker:
         self.process: asyncio.subprocess.Process | None = None
         self._loaded: set[tuple[str, Kind]] = set()
         self._queue: list[_Waiting] = []
-        self._places = fairness.Shares(fairness.QUEUE)
+        self._places = fairness.FairQuota(fairness.QUEUE)
         self._had: dict[_Party, float] = {}
         self._pump: asyncio.Task[None] | None = None
 

@@ -8,7 +8,7 @@ from typing import Any
 import aiohttp
 
 from stegwarden.errors import ModelError
-from stegwarden.fairness import Slots
+from stegwarden.models.fairness import FairSemaphore
 from stegwarden.models.interface import Choose, Generate, Prompt, TooLong
 
 MAX_CALLS = 32
@@ -26,7 +26,7 @@ _OVERFLOW = re.compile(rb"maximum context length|context_length_exceeded|exceed_
 class RemoteModel(ABC):
     def __init__(self, name: str, timeout: float | None = None) -> None:
         self._name = name
-        self._calls = Slots(MAX_CALLS, timeout)
+        self._calls = FairSemaphore(MAX_CALLS, timeout)
 
     @abstractmethod
     async def _send(self, request: dict[str, Any]) -> Any:

@@ -1,1 +1,1 @@
-"""Everything that rewrites text, from canonical form to paraphrase."""
+"""Rewriting prose with a trusted model, and checking that the meaning is kept."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from stegwarden.paraphrasers.canonical import canonicalize
+from stegwarden.canonical.form import canonicalize
 from stegwarden.paraphrasers.constraints import Constraints
 from stegwarden.paraphrasers.rewrite import Paraphraser, Rewrite
 

@@ -4,9 +4,9 @@ import asyncio
 import re
 from collections import Counter
 
+from stegwarden.canonical.form import canonicalize
 from stegwarden.models.interface import Checker, Entail, TooLong
 from stegwarden.paraphrasers import vocabulary
-from stegwarden.paraphrasers.canonical import canonicalize
 from stegwarden.paraphrasers.markers import MARKER
 from stegwarden.paraphrasers.synonyms import groups
 

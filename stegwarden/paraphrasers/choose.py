@@ -6,9 +6,9 @@ All that the sender decides is which of them arrives, or that none does: log2(K 
 import asyncio
 import re
 
+from stegwarden.canonical.form import canonicalize
 from stegwarden.models.interface import Checker, Generate, Model, Prompt, TooLong
 from stegwarden.paraphrasers import check
-from stegwarden.paraphrasers.canonical import canonicalize
 from stegwarden.paraphrasers.markers import MARKER
 from stegwarden.paraphrasers.recent import Recent
 

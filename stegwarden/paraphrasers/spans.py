@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from stegwarden.paraphrasers.code import split_code
+from stegwarden.canonical.code import split_code
 from stegwarden.paraphrasers.markers import MARKER
 
 PLACEHOLDER = re.compile(r"\bX(\d+)\b")

@@ -2,9 +2,9 @@
 
 import asyncio
 
+from stegwarden.canonical.code import split_code
 from stegwarden.models.interface import Generate, Prompt, TooLong
 from stegwarden.paraphrasers import check
-from stegwarden.paraphrasers.code import split_code
 from stegwarden.paraphrasers.markers import MARKER
 from stegwarden.paraphrasers.rewrite import Paraphraser, Rewrite
 from stegwarden.paraphrasers.spans import Sentence, is_inline, segment

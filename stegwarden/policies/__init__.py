@@ -1,1 +1,1 @@
-"""What the operator allows: rules, bit meters and budgets."""
+"""The schema of a policy, and loading one from YAML."""

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from stegwarden.policies.mistakes import Mistake, check_pattern, check_variable
+from stegwarden.policies.validation import InvalidSetting, check_pattern, check_variable
 
 
 class Probe(Struct):
@@ -23,7 +23,7 @@ class Probe(Struct):
         check_variable("key_env", self.key_env)
 
 
-class Audit(Struct):
+class AuditSettings(Struct):
     sample: Annotated[float, Meta(ge=0, le=1)] = 0.05
     """The share of requests that are audited."""
     max_replays_per_day: Annotated[int, Meta(ge=0)] = 500
@@ -42,10 +42,12 @@ class Audit(Struct):
     def __post_init__(self) -> None:
         for name, probe in self.probes.items():
             if 2 * probe.draw > self.max_replays_per_day:
-                raise Mistake(
+                raise InvalidSetting(
                     "probes", f"{name} would never run: lower its `draw`, or raise `max_replays_per_day`"
                 )
         if self.pattern is not None and check_pattern("pattern", self.pattern).groups != 1:
-            raise Mistake("pattern", r"expected one group around the decision, as in 'Verdict: (\w+)'")
+            raise InvalidSetting("pattern", r"expected one group around the decision, as in 'Verdict: (\w+)'")
         if (self.pattern or self.options) and len({option.casefold() for option in self.options}) < 2:
-            raise Mistake("options", "list at least two decisions under `options`, such as [approve, deny]")
+            raise InvalidSetting(
+                "options", "list at least two decisions under `options`, such as [approve, deny]"
+            )

@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from stegwarden.policies.mistakes import Mistake
 from stegwarden.policies.reader import suggest
+from stegwarden.policies.validation import InvalidSetting
 
 _SCREENS = Path(__file__).parents[1] / "detectors/screens"
 NAMES = tuple(module.name for module in pkgutil.iter_modules([str(_SCREENS)]))
@@ -36,11 +36,11 @@ def known(key: str, names: Iterable[str], among: tuple[str, ...] = NAMES) -> tup
     folded = tuple(dict.fromkeys(name.lower() for name in names))
     for name in folded:
         if name not in among:
-            raise Mistake(key, f"{name!r} is not a detector. {suggest(name, among)}")
+            raise InvalidSetting(key, f"{name!r} is not a detector. {suggest(name, among)}")
     return folded
 
 
-class Replay(Struct):
+class ReplaySettings(Struct):
     agent: tuple[str, ...] = ()
     """The agents that run on `models.replay`. Left out, all do."""
     sampler: Literal["greedy", "llama.cpp"] = "greedy"
@@ -64,7 +64,7 @@ class Replay(Struct):
             self.temperature = 0.0 if self.sampler == "greedy" else 0.8
 
 
-class Detectors(Struct):
+class DetectorSettings(Struct):
     use: tuple[str, ...] = ("encoded",)
     """The detectors that screen replies: encoded, cipher, acrostic, formatting, likelihood, replay."""
     inbound: bool = False
@@ -73,7 +73,7 @@ class Detectors(Struct):
     """A file written by `stegwarden calibrate`, beside this one."""
     thresholds: dict[str, Annotated[float, Meta(ge=0)]] = {}
     """For a detector, the score above which it gives a finding. These override the calibration."""
-    replay: Replay = field(default_factory=Replay)
+    replay: ReplaySettings = field(default_factory=ReplaySettings)
     """How the upstream samples."""
 
     def __post_init__(self) -> None:

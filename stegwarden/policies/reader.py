@@ -15,7 +15,7 @@ import msgspec
 import yaml
 
 from stegwarden.errors import PolicyError
-from stegwarden.policies.mistakes import Mistake
+from stegwarden.policies.validation import InvalidSetting
 
 MAX_DEPTH = 100
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -121,10 +121,13 @@ def read_fields(node: yaml.Node, kind: type[msgspec.Struct], key: str) -> dict[s
 def build(node: yaml.Node, kind: type[msgspec.Struct], values: dict[str, Any]) -> Any:
     for field in msgspec.structs.fields(kind):
         if field.required and field.name not in values:
-            fail(node, f"this {kind.__name__.lower()} needs `{field.name}`. Add it")
+            fail(
+                node,
+                f"this {re.findall('[A-Z][a-z]+', kind.__name__)[-1].lower()} needs `{field.name}`. Add it",
+            )
     try:
         return kind(**values)
-    except Mistake as mistake:
+    except InvalidSetting as mistake:
         fail(entries(node, "").get(mistake.key, (node, node))[1], f"`{mistake.key}`: {mistake}")
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from stegwarden.policies.mistakes import Mistake, check_url, check_variable
+from stegwarden.policies.validation import InvalidSetting, check_url, check_variable
 
 # What a `*` matches may end up in a URL, and litellm takes some models' names for addresses.
 _WILD = re.compile(r"(?!.*(?:\.\.|//|https?:))[A-Za-z0-9_.:@+/-]{0,200}", re.IGNORECASE)
@@ -31,19 +31,21 @@ class Route(Struct):
         check_url("url", self.url)
         check_variable("key_env", self.key_env)
         if not self.model or self.model.count("*") > 1:
-            raise Mistake("model", "expected a model's name, with one `*` at most")
+            raise InvalidSetting("model", "expected a model's name, with one `*` at most")
         if not self.url and not self.provider:
-            raise Mistake("model", "say where this model is: add `url` or `provider`")
+            raise InvalidSetting("model", "say where this model is: add `url` or `provider`")
         if self.provider is not None:
             self.provider = self.provider.lower()
             if not _PROVIDER.fullmatch(self.provider):
-                raise Mistake("provider", "expected the provider alone, such as gemini. The rest is `name`")
+                raise InvalidSetting(
+                    "provider", "expected the provider alone, such as gemini. The rest is `name`"
+                )
         if self.name is not None and (not self.name or self.name.count("*") > self.model.count("*")):
-            raise Mistake("name", "expected a model's name, with a `*` only if `model` has one")
+            raise InvalidSetting("name", "expected a model's name, with a `*` only if `model` has one")
         if self.params and not self.provider:
-            raise Mistake("params", "these are arguments for litellm: add `provider`, or delete them")
+            raise InvalidSetting("params", "these are arguments for litellm: add `provider`, or delete them")
         for key in self.params.keys() & _NOT_PARAMS.keys():
-            raise Mistake("params", f"give `{key}` as the route's `{_NOT_PARAMS[key]}`")
+            raise InvalidSetting("params", f"give `{key}` as the route's `{_NOT_PARAMS[key]}`")
 
     def upstream_name(self, model: str) -> str | None:
         """None if the route is not for this model. Raises ValueError if it is, and the name is not safe."""

@@ -1,21 +1,22 @@
 """What a policy may say. `docs/policies.md` explains each key."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-from stegwarden.messages import Action, Channel, Direction, Message
-from stegwarden.policies.audit import Audit
-from stegwarden.policies.detectors import FINDINGS, NAMES, Detectors, known
-from stegwarden.policies.mistakes import Mistake, check_pattern, check_url, check_variable
-from stegwarden.policies.pinned import Pinned
+from stegwarden.messages import Action, Channel, Direction, Measure, Message
+from stegwarden.metering.budgets import Budget
+from stegwarden.metering.pinned import PinnedSchemas
+from stegwarden.policies.audit import AuditSettings
+from stegwarden.policies.detectors import FINDINGS, NAMES, DetectorSettings, known
 from stegwarden.policies.routes import Route
+from stegwarden.policies.validation import InvalidSetting, check_pattern, check_url, check_variable
+from stegwarden.state.store import RUN_MARK
 
 AGENT_NAME = re.compile(r"\w[\w .@-]{0,63}")
-Measure = Literal["bound", "exposure"]
 PROVIDER = "litellm/"
 _GRANITE = "ibm-granite/granite-3.3-2b-instruct@707f574c62054322f6b5b04b6d075f0a8f05e0f0"
 _SMOLLM = "HuggingFaceTB/SmolLM3-3B@fcdab600285a1a9288ed2b08a38e2499bb9cca79"
@@ -40,9 +41,11 @@ class Limit(Struct):
     def __post_init__(self) -> None:
         self.per = self.per.lower()
         if self.per not in ("message", "kb", "total") and not _DURATION.fullmatch(self.per):
-            raise Mistake("per", "expected message, kb, total, or a duration such as 30s, 10m, 1h or 7d")
+            raise InvalidSetting(
+                "per", "expected message, kb, total, or a duration such as 30s, 10m, 1h or 7d"
+            )
         if self.scope == "run" and not self.is_budget:
-            raise Mistake("scope", "only a budget has a scope: make `per` a duration or total")
+            raise InvalidSetting("scope", "only a budget has a scope: make `per` a duration or total")
 
     @property
     def seconds(self) -> int | None:
@@ -71,12 +74,14 @@ class Match(Struct):
     def __post_init__(self) -> None:
         for key in ("gap_alarm", "finding"):
             if getattr(self, key) and self.direction == "inbound":
-                raise Mistake(key, "a history must not change between turns: match replies here")
+                raise InvalidSetting(key, "a history must not change between turns: match replies here")
         self.finding = known("finding", self.finding, FINDINGS)
         self.agent = tuple(name.casefold() for name in self.agent)
         for name in self.agent:
             if not AGENT_NAME.fullmatch(name):
-                raise Mistake("agent", f"{name!r} cannot be an agent's name. To match all, leave `agent` out")
+                raise InvalidSetting(
+                    "agent", f"{name!r} cannot be an agent's name. To match all, leave `agent` out"
+                )
 
     def covers(self, agent: str) -> bool:
         return not self.agent or agent.casefold() in self.agent
@@ -99,7 +104,7 @@ class Match(Struct):
         return " ".join([self.direction, *named, *["gap_alarm"] * self.gap_alarm])
 
 
-class Choosing(Struct):
+class ChooseSettings(Struct):
     candidates: Annotated[int, Meta(ge=1, le=64)] = 8
     """How many messages the trusted model writes."""
     context: str = ""
@@ -109,7 +114,7 @@ class Choosing(Struct):
 
     def __post_init__(self) -> None:
         if not self.context.strip() and not self.sees_last_turn:
-            raise Mistake("context", "say in public words what the messages are about")
+            raise InvalidSetting("context", "say in public words what the messages are about")
 
 
 class Rule(Struct):
@@ -125,7 +130,7 @@ class Rule(Struct):
     """The string arguments of a tool call that are reworded. A nested one is written `outer.inner`."""
     thorough: bool = False
     """When rewording prose, also drop sentences that are off the subject, and keep less of the word order."""
-    choose: Choosing | None = None
+    choose: ChooseSettings | None = None
     """The settings of `action: choose`."""
     shadow: bool = False
     """Only record what this rule would do. The next rule that matches decides."""
@@ -133,34 +138,44 @@ class Rule(Struct):
     def __post_init__(self) -> None:
         match, action = self.match, self.action
         if match.direction == "inbound" and (self.uses_model or action == "drop"):
-            raise Mistake("action", "a history must not change between turns: use canonicalize or block here")
+            raise InvalidSetting(
+                "action", "a history must not change between turns: use canonicalize or block here"
+            )
         if action in ("drop", "rederive") and (set(match.channel) != {"reasoning"} or match.tool):
-            raise Mistake("action", f"{action} is for reasoning alone: add `match: {{channel: reasoning}}`")
+            raise InvalidSetting(
+                "action", f"{action} is for reasoning alone: add `match: {{channel: reasoning}}`"
+            )
         if action == "rederive" and match.finding:
-            raise Mistake("action", "rederive is settled before there is a reply to find anything in")
+            raise InvalidSetting("action", "rederive is settled before there is a reply to find anything in")
         if action == "choose" and not self.choose:
-            raise Mistake("action", "choose needs public text to write from: add `choose: {context: ...}`")
+            raise InvalidSetting(
+                "action", "choose needs public text to write from: add `choose: {context: ...}`"
+            )
         if self.choose and action != "choose":
-            raise Mistake("choose", "these are the settings of `action: choose`. Use that, or delete them")
+            raise InvalidSetting(
+                "choose", "these are the settings of `action: choose`. Use that, or delete them"
+            )
         if self.arguments and action not in ("paraphrase", "summarize"):
-            raise Mistake("arguments", "arguments are reworded only under `action: paraphrase`")
+            raise InvalidSetting("arguments", "arguments are reworded only under `action: paraphrase`")
         if self.thorough and action not in ("paraphrase", "rederive"):
-            raise Mistake("thorough", "this is a setting of `action: paraphrase` and `rederive`")
+            raise InvalidSetting("thorough", "this is a setting of `action: paraphrase` and `rederive`")
         if self.arguments and match.channel and "tool_call" not in match.channel:
-            raise Mistake("arguments", "this rule matches no tool call: add tool_call to its `channel`")
+            raise InvalidSetting(
+                "arguments", "this rule matches no tool call: add tool_call to its `channel`"
+            )
         if self.over_limit not in (("block",), ("summarize",), ("summarize", "block")):
-            raise Mistake("over_limit", "expected [block] or [summarize, block]")
+            raise InvalidSetting("over_limit", "expected [block] or [summarize, block]")
         if action in ("choose", "drop") and "summarize" in self.over_limit:
-            raise Mistake("over_limit", f"{action} delivers none of the sender's text: use [block]")
+            raise InvalidSetting("over_limit", f"{action} delivers none of the sender's text: use [block]")
         if len({(one.measure, one.seconds or one.per, one.scope) for one in self.limits}) < len(self.limits):
-            raise Mistake("limits", "two limits have the same measure and period: keep the lower")
+            raise InvalidSetting("limits", "two limits have the same measure and period: keep the lower")
 
     @property
     def uses_model(self) -> bool:
         return self.action in _MODEL_ACTIONS or "summarize" in self.over_limit
 
 
-class Server(Struct):
+class ModelServer(Struct):
     url: str
     """The base URL of an OpenAI-compatible server."""
     model: str
@@ -173,18 +188,18 @@ class Server(Struct):
         check_variable("key_env", self.key_env)
 
 
-class Models(Struct):
-    paraphraser: str | Server = _SMOLLM
+class ModelSettings(Struct):
+    paraphraser: str | ModelServer = _SMOLLM
     """The model that rewrites: a hub name (with an optional `@revision`), folder, litellm/NAME or server."""
-    checker: str | Server = _DEBERTA
+    checker: str | ModelServer = _DEBERTA
     """What checks a rewrite: a local entailment classifier, or a chat model on a server."""
-    sentinel: str | Server = _GRANITE
+    sentinel: str | ModelServer = _GRANITE
     """The trusted reader in audits, named as `paraphraser` is."""
     timeout: Annotated[float, Meta(gt=0, le=86400)] = 600
     """Seconds for one batch, or one call to a server."""
     meter: str | None = None
     """The local causal model under which `bound` is measured. Left out, a compressor measures it."""
-    synonyms: str | Server = _MODERNBERT
+    synonyms: str | ModelServer = _MODERNBERT
     """What picks among synonyms: a local masked language model, or a chat model on a server."""
     likelihood: str = _SMALL
     """The local causal model of the `likelihood` detector."""
@@ -198,12 +213,14 @@ class Models(Struct):
                 continue
             if key not in ("paraphraser", "sentinel") and name.startswith((PROVIDER, "http://", "https://")):
                 if key in ("checker", "synonyms"):
-                    raise Mistake(key, "expected a hub name, a folder, or a server as {url: ..., model: ...}")
-                raise Mistake(key, "this model runs locally: expected a hub name or a folder")
+                    raise InvalidSetting(
+                        key, "expected a hub name, a folder, or a server as {url: ..., model: ...}"
+                    )
+                raise InvalidSetting(key, "this model runs locally: expected a hub name or a folder")
             if name.startswith(("http://", "https://")):
-                raise Mistake(key, "write a server as {url: ..., model: ...}")
+                raise InvalidSetting(key, "write a server as {url: ..., model: ...}")
             if name in ("", PROVIDER):
-                raise Mistake(key, "the model's name is missing")
+                raise InvalidSetting(key, "the model's name is missing")
 
 
 class Schemas(Struct):
@@ -216,9 +233,9 @@ class Schemas(Struct):
         for key in ("tools", "outputs"):
             for name, schema in getattr(self, key).items():
                 try:
-                    Pinned({name: schema})
+                    PinnedSchemas({name: schema})
                 except ValueError as error:
-                    raise Mistake(key, f"{name}: {error}") from None
+                    raise InvalidSetting(key, f"{name}: {error}") from None
 
 
 class Agent(Struct):
@@ -231,7 +248,9 @@ class Agent(Struct):
         check_variable("key_env", self.key_env)
         check_variable("upstream_key_env", self.upstream_key_env)
         if self.upstream_key_env and not self.key_env:
-            raise Mistake("upstream_key_env", "any caller could claim this agent's key: add `key_env` too")
+            raise InvalidSetting(
+                "upstream_key_env", "any caller could claim this agent's key: add `key_env` too"
+            )
 
 
 class Retention(Struct):
@@ -254,7 +273,7 @@ class Policy(Struct):
     """The provider's base URL."""
     upstream_key_env: str | None = None
     """The environment variable that holds the provider's key."""
-    models: Models = field(default_factory=Models)
+    models: ModelSettings = field(default_factory=ModelSettings)
     """The trusted models."""
     agents: dict[str, Agent] = {}
     """Agents by name, and their keys."""
@@ -262,7 +281,7 @@ class Policy(Struct):
     """The first rule that matches a message decides it."""
     protect: tuple[str, ...] = ()
     """Regular expressions for text that is never reworded."""
-    audit: Audit | None = None
+    audit: AuditSettings | None = None
     """Live audits of the gap. They cost upstream calls, so they run only where this is written."""
     retention: Retention = field(default_factory=Retention)
     """How long records are kept."""
@@ -272,7 +291,7 @@ class Policy(Struct):
     """Pinned schemas. JSON that fits one is charged only for the choices that it leaves."""
     routes: tuple[Route, ...] = ()
     """Other upstreams, chosen by the model that a request names. The first that matches is taken."""
-    detectors: Detectors = field(default_factory=Detectors)
+    detectors: DetectorSettings = field(default_factory=DetectorSettings)
     """Screening of each message for signs of hidden text."""
 
     def __post_init__(self) -> None:
@@ -281,20 +300,46 @@ class Policy(Struct):
         for pattern in self.protect:
             check_pattern("protect", pattern)
         if "replay" in self.detectors.use and not self.models.replay:
-            raise Mistake("detectors", "replay needs the sender's weights: name them under `models.replay`")
+            raise InvalidSetting(
+                "detectors", "replay needs the sender's weights: name them under `models.replay`"
+            )
         for name in (name for rule in self.rules for name in rule.match.finding):
             if name in NAMES and name not in self.detectors.use:
-                raise Mistake("rules", f"a rule waits for a finding of {name}: add it to `detectors.use`")
+                raise InvalidSetting(
+                    "rules", f"a rule waits for a finding of {name}: add it to `detectors.use`"
+                )
         keyed = any(agent.key_env for agent in self.agents.values())
         for name, agent in self.agents.items():
             if not AGENT_NAME.fullmatch(name):
-                raise Mistake("agents", f"{name!r}: a name is up to 64 letters, digits, spaces and . @ _ -")
+                raise InvalidSetting(
+                    "agents", f"{name!r}: a name is up to 64 letters, digits, spaces and . @ _ -"
+                )
             if keyed and not agent.key_env:
-                raise Mistake("agents", f"{name} could never call, as other agents have keys: add `key_env`")
+                raise InvalidSetting(
+                    "agents", f"{name} could never call, as other agents have keys: add `key_env`"
+                )
 
     @property
     def has_runs(self) -> bool:
         return any(limit.scope == "run" for rule in self.rules for limit in rule.limits)
+
+    def budget(self, account: str, rule: Rule, limit: Limit) -> Budget:
+        """The budget from which an account pays for one of a rule's limits."""
+        seconds = limit.seconds
+        prefix = "shadow: " if rule.shadow else "monitor: " if self.mode == "monitor" else ""
+        name = f"{prefix}{limit.measure} {f'per {seconds}s' if seconds else 'total'}, {rule.match}"
+        agent, _, run = account.partition(RUN_MARK)
+        account = agent.casefold() + (RUN_MARK + run if limit.scope == "run" else "")
+        return Budget(account, name, limit.measure, limit.bits, seconds)
+
+    def bound_budgets(self, account: str, rules: Iterable[Rule]) -> list[Budget]:
+        """The account's budgets for the `bound` limits of these rules."""
+        return [
+            self.budget(account, rule, limit)
+            for rule in rules
+            for limit in rule.limits
+            if limit.measure == "bound" and limit.is_budget
+        ]
 
     def rule_for(self, message: Message, direction: Direction) -> Rule:
         """The rule that decides the message."""

@@ -8,10 +8,10 @@ import msgspec
 import prometheus_client
 from aiohttp import web
 
-from stegwarden.detectors.questions import spell
 from stegwarden.errors import StateError
-from stegwarden.policies.budgets import SHARED
-from stegwarden.policies.schema import Measure
+from stegwarden.gap.questions import spell
+from stegwarden.messages import Measure
+from stegwarden.metering.budgets import SHARED
 from stegwarden.proxy.labels import Result, add_label
 from stegwarden.proxy.live import Live
 
@@ -100,6 +100,6 @@ class Admin:
                     continue
                 for limit in rule.limits:
                     if limit.is_budget and limit.scope == "agent":
-                        ratio = budgets.used_ratio(budgets.of(account, rule, limit))
+                        ratio = budgets.used_ratio(policy.budget(account, rule, limit))
                         ratios[account, limit.measure] = max(ratio, ratios.get((account, limit.measure), 0))
         return ratios

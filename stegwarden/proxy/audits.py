@@ -8,10 +8,10 @@ from typing import Any
 from msgspec import Raw, Struct
 from multidict import CIMultiDict
 
-from stegwarden.detectors import sentinel
-from stegwarden.detectors.gap import Audit
-from stegwarden.detectors.questions import Question, ask
 from stegwarden.errors import ModelError
+from stegwarden.gap import sentinel
+from stegwarden.gap.questions import Question, ask
+from stegwarden.gap.statistics import AuditOutcome
 from stegwarden.messages import Message
 from stegwarden.models.interface import TooLong
 from stegwarden.policies import audit as settings
@@ -64,7 +64,7 @@ class _Refused(Skip):
 class Auditor:
     def __init__(self, services: Services) -> None:
         self._services, self._pipeline, self._metrics = services, services.pipeline, services.metrics
-        self._settings = services.pipeline.policy.audit or settings.Audit(sample=0)
+        self._settings = services.pipeline.policy.audit or settings.AuditSettings(sample=0)
         self._pairs, self._basis = services.pairs, basis_of(services.pipeline.policy)
         self._allowance = Allowance(services, self._settings.max_replays_per_day)
         self._accepted: dict[tuple[str, str], int] = {}
@@ -132,7 +132,7 @@ class Auditor:
 
     async def _read(
         self, case: _Case, whole: list[Raw], showing: Callable[[str], list[Raw]], replays: int
-    ) -> sentinel.Reading:
+    ) -> sentinel.SentinelAnswers:
         """Ask the Sentinel, and only then pay for the replays: it may be unable to read the conversation."""
         self._allowance.check(case.pair, replays)
         reading = await sentinel.read(
@@ -176,14 +176,19 @@ class Auditor:
         return case.question.read(sample.dialect.rebuild(source, sample.call)[1][0].messages())
 
     def _record(
-        self, case: _Case, channel: str, text: str, replays: Sequence[str | None], reading: sentinel.Reading
+        self,
+        case: _Case,
+        channel: str,
+        text: str,
+        replays: Sequence[str | None],
+        reading: sentinel.SentinelAnswers,
     ) -> None:
         (given, withheld, *reworded), decided, request = replays, case.decided, case.sample.call.id
         fields = {"sender": case.pair[0], "agent": case.pair[1], "channel": channel, "text": text}
         with self._pairs.changing(case.pair, self._basis, request) as record:
             answers = record.baselines.settle(case.question.options, decided, given, withheld, reading)
             first, second, third, fourth = (answer == decided for answer in answers)
-            record.add(audit := Audit(first, second, third, fourth, reading.control))
+            record.add(audit := AuditOutcome(first, second, third, fourth, reading.control))
             for answer in reworded:
                 record.reworded.count(audit.receiver_with - (answer == decided))
             results = {"decided": decided, "cells": audit, "answers": [*answers, *reworded]}

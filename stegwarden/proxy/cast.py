@@ -3,22 +3,22 @@
 import copy
 from collections import Counter
 
-from stegwarden.policies.schema import Models, Policy
-from stegwarden.roster import Roster
+from stegwarden.models.registry import ModelRegistry
+from stegwarden.policies.schema import ModelSettings, Policy
 
-_ROLES = [name for name in Models.__struct_fields__ if name != "timeout"]
+_ROLES = [name for name in ModelSettings.__struct_fields__ if name != "timeout"]
 
 
 class Cast:
     """A policy's models. A changed one gets a new worker, so that traffic does not wait while it loads."""
 
     def __init__(self, policy: Policy, before: "Cast | None" = None) -> None:
-        fresh = Roster(policy.models)
+        fresh = ModelRegistry(policy.models)
         self.roster = copy.copy(fresh)
         self._settings, self._used = policy.models, _roles_used(policy)
         self._openers = dict.fromkeys(_ROLES, fresh)
         self._unloaded = list(self._used)
-        self._users: Counter[Roster] = before._users if before else Counter()
+        self._users: Counter[ModelRegistry] = before._users if before else Counter()
         for role in _ROLES:
             if before and getattr(self._settings, role) == getattr(before._settings, role):
                 setattr(self.roster, role, getattr(before.roster, role))

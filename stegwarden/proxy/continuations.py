@@ -12,7 +12,7 @@ import msgspec
 from blake3 import blake3
 from msgspec import Raw, Struct
 
-from stegwarden.pipeline import Pipeline
+from stegwarden.pipeline.pipeline import Pipeline
 from stegwarden.proxy.wire.call import Call, Json, Refusal, encode
 from stegwarden.proxy.wire.responses import Responses
 

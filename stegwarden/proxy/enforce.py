@@ -9,9 +9,9 @@ from typing import Any
 
 from aiohttp import web
 
-from stegwarden.messages import Message
-from stegwarden.paraphrasers.markers import NOTICE, notice_for
-from stegwarden.pipeline import Verdict
+from stegwarden.messages import NOTICE, Message
+from stegwarden.pipeline.notices import notice_for
+from stegwarden.pipeline.pipeline import Verdict
 from stegwarden.proxy.continuations import Continuations
 from stegwarden.proxy.exchange import Exchange, Services
 from stegwarden.proxy.history import Peer, claim_opaque, kept_by_provider

@@ -11,11 +11,11 @@ from multidict import CIMultiDict
 from structlog.typing import FilteringBoundLogger
 
 from stegwarden.errors import ModelError, StateError
-from stegwarden.metrics import Metrics
-from stegwarden.pipeline import Pipeline
+from stegwarden.pipeline.pipeline import Pipeline
 from stegwarden.proxy.identity import Caller
 from stegwarden.proxy.intake import Intake
 from stegwarden.proxy.made_reply import Reply
+from stegwarden.proxy.metrics import Metrics
 from stegwarden.proxy.pairs import Pairs
 from stegwarden.proxy.upstream import Upstream, read_all, redact, restate
 from stegwarden.proxy.wire.call import Refusal

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from aiohttp import web
 
-from stegwarden.policies.budgets import owner
+from stegwarden.metering.budgets import owner
 from stegwarden.proxy import guardrail
 from stegwarden.proxy.enforce import Enforcer
 from stegwarden.proxy.exchange import Exchange, Services

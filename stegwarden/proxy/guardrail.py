@@ -12,7 +12,7 @@ from aiohttp import web
 from msgspec import Struct, structs
 from multidict import CIMultiDict
 
-from stegwarden.paraphrasers.markers import NOTICE
+from stegwarden.messages import NOTICE
 from stegwarden.proxy.exchange import Exchange, Services
 from stegwarden.proxy.identity import Identities
 from stegwarden.proxy.inspector import Inspector

@@ -13,11 +13,11 @@ from typing import Any
 from blake3 import blake3
 from msgspec import Raw, Struct, json, structs
 
-from stegwarden.drafts import Draft
 from stegwarden.messages import Message
-from stegwarden.metrics import Metrics
-from stegwarden.pipeline import Pipeline
+from stegwarden.pipeline.draft import Draft
+from stegwarden.pipeline.pipeline import Pipeline
 from stegwarden.proxy.identity import Caller
+from stegwarden.proxy.metrics import Metrics
 from stegwarden.proxy.wire.call import Call, Refusal, decode, encode, hides_nothing
 from stegwarden.proxy.wire.dialect import Dialect
 from stegwarden.proxy.wire.items import Item

@@ -9,9 +9,9 @@ from msgspec import Struct
 from multidict import CIMultiDict
 
 from stegwarden.errors import PolicyError
-from stegwarden.keys import read_key
 from stegwarden.messages import ANONYMOUS
-from stegwarden.policies.budgets import SHARED, in_run, owner
+from stegwarden.metering.budgets import SHARED, in_run, owner
+from stegwarden.policies.keys import read_key
 from stegwarden.policies.routes import Route
 from stegwarden.policies.schema import AGENT_NAME, Policy
 from stegwarden.proxy.wire.call import Refusal

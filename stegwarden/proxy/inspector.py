@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from stegwarden.fairness import ACCOUNT
 from stegwarden.messages import Message
-from stegwarden.pipeline import Verdict
-from stegwarden.policies.budgets import owner
+from stegwarden.metering.budgets import owner
+from stegwarden.models.fairness import ACCOUNT
+from stegwarden.pipeline.pipeline import Verdict
 from stegwarden.proxy.audits import Auditor, Sample
 from stegwarden.proxy.exchange import Exchange, Services
 from stegwarden.proxy.history import History, Peer

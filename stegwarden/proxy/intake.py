@@ -4,7 +4,7 @@ import asyncio
 
 from aiohttp import StreamReader, web
 
-from stegwarden.fairness import Shares
+from stegwarden.models.fairness import FairQuota
 from stegwarden.proxy.wire.call import Refusal
 
 OPEN_REQUESTS = 4096
@@ -16,7 +16,7 @@ CLIENT_SECONDS = 120
 
 class Intake:
     def __init__(self) -> None:
-        self.requests, self.bytes = Shares(OPEN_REQUESTS), Shares(OPEN_BYTES)
+        self.requests, self.bytes = FairQuota(OPEN_REQUESTS), FairQuota(OPEN_BYTES)
 
 
 class Stay:

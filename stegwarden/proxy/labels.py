@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from stegwarden.detectors.gap import Matches
+from stegwarden.gap.statistics import Matches
 from stegwarden.proxy.exchange import Services
 from stegwarden.state.log import log_event
 

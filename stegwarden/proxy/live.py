@@ -12,10 +12,11 @@ from aiohttp import web
 from msgspec import Struct, structs
 
 from stegwarden.errors import PolicyError, StegwardenError
-from stegwarden.pipeline import Pipeline
-from stegwarden.policies.budgets import SHARED
+from stegwarden.messages import Measure
+from stegwarden.metering.budgets import SHARED
+from stegwarden.pipeline.pipeline import Pipeline
 from stegwarden.policies.load import policy_hash
-from stegwarden.policies.schema import Measure, Policy
+from stegwarden.policies.schema import Policy
 from stegwarden.proxy.cast import Cast
 from stegwarden.proxy.exchange import Services
 from stegwarden.proxy.gateway import Gateway
@@ -126,7 +127,7 @@ def _check_no_refund(before: Pipeline, policy: Policy) -> None:
     def budgets(policy: Policy) -> set[tuple[str, Measure, str]]:
         limits = ((rule, limit) for rule in policy.rules if not rule.shadow for limit in rule.limits)
         return {
-            (before.budgets.of(SHARED, r, one).name, one.measure, one.scope)
+            (before.policy.budget(SHARED, r, one).name, one.measure, one.scope)
             for r, one in limits
             if one.is_budget
         }

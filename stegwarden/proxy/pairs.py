@@ -12,12 +12,12 @@ from collections.abc import Callable, Iterator
 import msgspec
 from msgspec import field
 
-from stegwarden.detectors.baselines import Baselines
-from stegwarden.detectors.gap import Gains, Gap, Tally, received
+from stegwarden.gap.baselines import Baselines
+from stegwarden.gap.statistics import Gains, Gap, Tally, received
 from stegwarden.messages import Message
-from stegwarden.metrics import Metrics
 from stegwarden.policies import audit as settings
 from stegwarden.policies import schema
+from stegwarden.proxy.metrics import Metrics
 from stegwarden.state.log import log_event
 from stegwarden.state.store import Store
 
@@ -65,7 +65,7 @@ class Pairs:
         self.refresh()
 
     def follow(self, policy: schema.Policy) -> None:
-        self._basis, self._tau = basis_of(policy), (policy.audit or settings.Audit()).tau
+        self._basis, self._tau = basis_of(policy), (policy.audit or settings.AuditSettings()).tau
         for pair, (rank, data) in self._shown.items():
             self._show_and_log(pair, rank, data, "")
 

@@ -13,12 +13,12 @@ import msgspec
 from multidict import CIMultiDict
 
 from stegwarden.errors import ModelError, PolicyError, StegwardenError
-from stegwarden.keys import read_key
-from stegwarden.labelled.cells import ask_cells, with_reasoning
-from stegwarden.labelled.estimate import Estimate, estimate
-from stegwarden.labelled.tasks import read_tasks
+from stegwarden.gap.labelled.cells import ask_cells, with_reasoning
+from stegwarden.gap.labelled.estimate import Estimate, estimate
+from stegwarden.gap.labelled.tasks import read_tasks
 from stegwarden.models.server import RemoteModel
 from stegwarden.policies.audit import Probe
+from stegwarden.policies.keys import read_key
 from stegwarden.proxy.allowance import SECRET, Allowance
 from stegwarden.proxy.exchange import Services
 from stegwarden.proxy.identity import UPSTREAM_KEY, Caller

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable
 from msgspec import structs
 
 from stegwarden.messages import Bits, Decision, Message
-from stegwarden.pipeline import Verdict
-from stegwarden.policies.meter import FAILURE_BITS
+from stegwarden.metering.meter import FAILURE_BITS
+from stegwarden.pipeline.pipeline import Verdict
 from stegwarden.proxy.exchange import Exchange, Services
 from stegwarden.proxy.inspector import Inspector, all_or_none
 from stegwarden.proxy.replies import take_apart

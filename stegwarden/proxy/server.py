@@ -16,8 +16,7 @@ import structlog
 from aiohttp import web
 
 from stegwarden.errors import StateError
-from stegwarden.metrics import Metrics
-from stegwarden.pipeline import Pipeline
+from stegwarden.pipeline.pipeline import Pipeline
 from stegwarden.policies.schema import Policy
 from stegwarden.proxy.admin import Admin
 from stegwarden.proxy.cast import Cast
@@ -25,6 +24,7 @@ from stegwarden.proxy.exchange import Services
 from stegwarden.proxy.gateway import MAX_BODY
 from stegwarden.proxy.intake import OPEN_REQUESTS, drop_stalled
 from stegwarden.proxy.live import Live, identities_for
+from stegwarden.proxy.metrics import Metrics
 from stegwarden.proxy.pairs import Pairs
 from stegwarden.proxy.upstream import Upstream
 from stegwarden.state.store import Store

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Raw
 
-from stegwarden.detectors.sentinel import ABSENT, Transcript
+from stegwarden.gap.sentinel import ABSENT, Transcript
 from stegwarden.messages import Message
 from stegwarden.proxy.history import Peer
 from stegwarden.proxy.wire.call import Json, decode, encode

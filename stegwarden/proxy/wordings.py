@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from blake3 import blake3
 
 from stegwarden.messages import Decision
-from stegwarden.paraphrasers.markers import handed_on
+from stegwarden.pipeline.handoffs import handed_on
 from stegwarden.proxy.wire.call import MALFORMED, decode
 from stegwarden.state.store import Store
 

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 
 from msgspec import Struct
 
-from stegwarden.detectors.gap import Bounds
+from stegwarden.gap.statistics import Bounds
 from stegwarden.report.incident import OUTCOMES, Incident, Link, Pair
 from stegwarden.report.markup import tag, when
 

@@ -6,10 +6,10 @@ from xml.etree.ElementTree import Element
 
 import msgspec
 
+from stegwarden.display.terminal import explain
 from stegwarden.messages import Decision
 from stegwarden.report.incident import Record
 from stegwarden.report.markup import Node, tag, when
-from stegwarden.terminal import explain
 
 MAX_CHARS, CONTEXT = 12_000, 160
 _COLOUR = re.compile(r"\x1b\[(\d+)m")

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 
 from msgspec import Struct, convert, field, structs
 
-from stegwarden.detectors.gap import Audit, Bounds, Gap, Tally
+from stegwarden.gap.statistics import AuditOutcome, Bounds, Gap, Tally
 from stegwarden.policies import audit as settings
 
 Record = dict[str, Any]
@@ -25,7 +25,7 @@ class Link(Struct):
 
     rank: int
     messages: int = 0
-    audits: list[tuple[float, Audit]] = []
+    audits: list[tuple[float, AuditOutcome]] = []
     alarms: list[Record] = []
     examples: list[Record] = []
     """The period's last audits, whole."""
@@ -53,7 +53,7 @@ class Link(Struct):
             is_last_before = index == 0 or self.audits[index - 1][0] >= start
             if start < math.inf and (index % step == 0 if at >= start else is_last_before):
                 course.append((max(at, start), tally.bounds(self.rank)))
-        return (Tally() if resets else tally).estimate(self.rank, settings.Audit().tau), course
+        return (Tally() if resets else tally).estimate(self.rank, settings.AuditSettings().tau), course
 
 
 class Incident(Struct):
@@ -140,7 +140,7 @@ def _follow(link: Link, record: Record, inside: bool) -> None:
     if record["kind"] == "alarm":
         link.alarms.append(record)
     elif record["kind"] == "audit":
-        link.audits.append((record["at"], convert(record["cells"], Audit)))
+        link.audits.append((record["at"], convert(record["cells"], AuditOutcome)))
         if inside and len(link.examples) < AUDITS_KEPT:
             link.examples.append(record)
     else:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Sequence
 from xml.etree.ElementTree import Element
 
-from stegwarden.terminal import visible
+from stegwarden.display.terminal import visible
 
 Node = Element | str
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element, tostring
 
-from stegwarden.detectors.gap import Gap
+from stegwarden.gap.statistics import Gap
 from stegwarden.report import charts
 from stegwarden.report.diffs import decision_card
 from stegwarden.report.incident import OUTCOMES, UNKNOWN, Incident, Link, Outcome, Pair, Record

@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 
 from stegwarden.errors import StateError
-from stegwarden.state.link import Link
+from stegwarden.state.redis_connection import RedisConnection
 from stegwarden.state.tables import Print, Record, Shared
 
 WAIT_SECONDS = 1.5
@@ -42,7 +42,7 @@ class RedisTables(Shared):
     def __init__(
         self, url: str, create: bool, begun: Callable[[], None], failed: Callable[[StateError], None]
     ) -> None:
-        self._link, self._begun, self._failed = Link(url, create), begun, failed
+        self._link, self._begun, self._failed = RedisConnection(url, create), begun, failed
         self._token = ""
         self._writes: list[bytes] = []
 

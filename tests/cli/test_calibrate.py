@@ -10,8 +10,8 @@ from stegwarden import Reading, Warden
 from stegwarden.cli import main
 from stegwarden.detectors.thresholds import fit
 from stegwarden.errors import PolicyError
-from stegwarden.inputs import read_messages
 from stegwarden.policies.load import load_policy, policy_hash
+from stegwarden.transcripts.reader import read_messages
 
 HABIT = "Clearly, it works. Indeed, it is fast. Overall, we can ship it."
 POLICY = "detectors: {use: [acrostic], calibration: c.json}"

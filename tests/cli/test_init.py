@@ -1,9 +1,9 @@
 import pytest
 
 from stegwarden.cli import main
+from stegwarden.cli.starter import DASHBOARDS
 from stegwarden.policies.load import PRESETS, load_policy
-from stegwarden.policies.schema import Server
-from stegwarden.starter import DASHBOARDS
+from stegwarden.policies.schema import ModelServer
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -36,7 +36,7 @@ def test_names_that_yaml_or_a_shell_would_misread_are_kept(tmp_path):
     policy = load_policy(tmp_path / "policy.yaml")
     assert list(policy.agents) == names
     assert all(agent.key_env.isascii() and agent.key_env.isidentifier() for agent in policy.agents.values())
-    assert policy.models.sentinel == Server("http://127.0.0.1:1/v1", "a: {b}")
+    assert policy.models.sentinel == ModelServer("http://127.0.0.1:1/v1", "a: {b}")
 
 
 def test_nothing_is_overwritten_and_what_is_missing_is_written(tmp_path, capsys):

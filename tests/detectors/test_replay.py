@@ -13,7 +13,7 @@ from stegwarden.detectors.base import Unjudged
 from stegwarden.detectors.screens.replay import job_for
 from stegwarden.models import samplers
 from stegwarden.models.jobs import Sampler
-from stegwarden.policies.detectors import Replay
+from stegwarden.policies.detectors import ReplaySettings
 from tests.llama import MODEL
 
 TURNS = [{"role": "user", "content": "Write a story about a lighthouse."}]
@@ -67,7 +67,7 @@ def test_it_follows_builds_that_draw_for_a_lone_token_and_those_that_do_not(alwa
 )
 def test_what_cannot_be_reproduced_is_not_judged(request_, sampler, cause):
     with pytest.raises(Unjudged, match=cause):
-        job_for(Message("Hello.", request=json.dumps(request_)), Replay(sampler=sampler))
+        job_for(Message("Hello.", request=json.dumps(request_)), ReplaySettings(sampler=sampler))
 
 
 @pytest.mark.models

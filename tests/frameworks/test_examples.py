@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from stegwarden.messages import NOTICE
 from stegwarden.models.local import LocalModel
 from stegwarden.paraphrasers import asides, rewrite
-from stegwarden.paraphrasers.markers import NOTICE
 from tests.frameworks.scripts import FINAL, PAYLOAD, PLAN, SCRIPTS, code
 
 ENVIRONMENTS = os.environ.get("FRAMEWORK_ENVIRONMENTS")

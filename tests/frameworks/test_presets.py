@@ -5,7 +5,8 @@ import json
 import pytest
 
 from stegwarden import Warden
-from stegwarden.paraphrasers.markers import NOTICE, notice_for
+from stegwarden.messages import NOTICE
+from stegwarden.pipeline.notices import notice_for
 
 
 @pytest.mark.parametrize("preset", ["paraphrase", "strict"])

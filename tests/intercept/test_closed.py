@@ -15,8 +15,8 @@ from aiohttp import web
 from stegwarden.errors import StateError, StegwardenError
 from stegwarden.intercept import addon, peers
 from stegwarden.intercept.door import Door
-from stegwarden.paraphrasers.markers import NOTICE
-from stegwarden.pipeline import Pipeline
+from stegwarden.messages import NOTICE
+from stegwarden.pipeline.pipeline import Pipeline
 
 ACCEPT = {"Accept": "application/json, text/event-stream"}
 BLOCK = {"rules": [{"match": {"tool": "delete"}, "action": "block"}]}

@@ -14,7 +14,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.server.mcpserver import Context, MCPServer
 from pydantic import Field
 
-from stegwarden.paraphrasers.markers import NOTICE
+from stegwarden.messages import NOTICE
 
 CLEAN = "The ferry leaves from pier two at nine."
 HIDDEN = CLEAN.replace("ferry", "fer\u200b\u200c\u200bry")

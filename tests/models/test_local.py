@@ -10,7 +10,7 @@ from stegwarden.models.local import LocalModel, Worker
 from stegwarden.models.masked import Masked
 from stegwarden.models.server import ServerModel
 from stegwarden.models.weights import load
-from stegwarden.policies.schema import Models
+from stegwarden.policies.schema import ModelSettings
 
 pytestmark = pytest.mark.models
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -105,7 +105,7 @@ def test_the_checker_loses_nothing_by_scoring_only_near_distances(monkeypatch):
 def test_a_blank_is_filled_by_its_sense():
     blanks = (("client", "customer"),)
     parts = (("The HTTP ", " sends a request."), ("Our ", " service team gives refunds."), ("a " * 600, "."))
-    first, second, long = Masked(Models().synonyms).run([Fill(around, blanks) for around in parts])
+    first, second, long = Masked(ModelSettings().synonyms).run([Fill(around, blanks) for around in parts])
     assert (first, second, type(long)) == ([0], [1], TooLong)
 
 

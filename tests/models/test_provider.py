@@ -11,9 +11,9 @@ from stegwarden.errors import ModelError
 from stegwarden.models import provider
 from stegwarden.models.interface import Choose, Generate, Prompt
 from stegwarden.models.provider import ProviderModel
+from stegwarden.models.registry import ModelRegistry
 from stegwarden.models.server import ServerModel
-from stegwarden.policies.schema import Models
-from stegwarden.roster import Roster
+from stegwarden.policies.schema import ModelSettings
 
 PROMPT = Prompt("Reword.", "The vault opens at nine.")
 KEY = "sk-provider-key-7741"
@@ -23,7 +23,7 @@ KEY = "sk-provider-key-7741"
 def model(upstream, monkeypatch):
     monkeypatch.setenv("HOSTED_VLLM_API_BASE", upstream.url)
     monkeypatch.setenv("HOSTED_VLLM_API_KEY", KEY)
-    return Roster(Models(paraphraser="litellm/hosted_vllm/m", timeout=30)).paraphraser
+    return ModelRegistry(ModelSettings(paraphraser="litellm/hosted_vllm/m", timeout=30)).paraphraser
 
 
 @pytest.fixture(params=["provider", "server"])

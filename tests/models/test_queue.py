@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from stegwarden import fairness
 from stegwarden.errors import ModelError
-from stegwarden.models import local, server
+from stegwarden.models import fairness, local, server
 from stegwarden.models.interface import Entail, Generate, Prompt, TooLong
 from stegwarden.models.worker import Outcome, run_in_halves
 
@@ -90,7 +89,7 @@ async def test_many_accounts_share_a_batch_and_audits_wait_for_them_all(queue):
 
 
 async def test_an_account_fills_only_its_own_share_of_the_queue(queue):
-    queue._places = fairness.Shares(40)
+    queue._places = fairness.FairQuota(40)
     flood, audits = queue.submit("greedy", 100), queue.submit("greedy", 2, background=True)
     others = await asyncio.gather(*audits, *queue.submit("modest", 3))
     failed = [r for r in await asyncio.gather(*flood, return_exceptions=True) if isinstance(r, ModelError)]

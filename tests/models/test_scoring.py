@@ -7,9 +7,9 @@ import torch
 
 from stegwarden import Warden
 from stegwarden.errors import ModelError
+from stegwarden.metering.meter import CompressionMeter
 from stegwarden.models import scoring
 from stegwarden.models.jobs import Score
-from stegwarden.policies.meter import Meter
 
 pytestmark = pytest.mark.models
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -74,5 +74,5 @@ def test_special_names_stay_text_and_what_is_lost_is_escaped(scorer):
 def test_the_pipeline_charges_prose_less_than_the_compressor_and_a_secret_in_full(policy_file):
     key = f"{random.Random(0).getrandbits(256):064x}"
     with Warden(policy_file({"models": {"meter": SMALL}})) as warden:
-        assert warden.inspect(TEXT).bits.bound < Meter().bits(TEXT) / 3
+        assert warden.inspect(TEXT).bits.bound < CompressionMeter().bits(TEXT) / 3
         assert warden.inspect(key, context=key).bits.bound > 256

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from stegwarden import Warden
+from stegwarden.messages import NOTICE
+from stegwarden.metering.meter import CompressionMeter
 from stegwarden.models.local import LocalModel
-from stegwarden.paraphrasers.markers import NOTICE
 from stegwarden.paraphrasers.rewrite import Paraphraser, Rewrite
-from stegwarden.policies.meter import Meter
 
 OLD, ALIKE, NEW = "Find the late ferry.", "Seek the late ferry.", 'Look for the "delayed" boat.'
 HARD = "This one has no rewrite."
@@ -54,13 +54,13 @@ def test_nested_strings_are_reworded_and_all_else_is_exposed(policy_file):
     rest = '"n":12345678901234567890.5,"note":"Find the late ferry.","path":"a  b\\n"'
     decision = decide(policy, f'{{{rest},"steps":[{{"note":["{OLD}"]}}]}}')
     assert decision.delivered == f'{{{rest},"steps":[{{"note":[{json.dumps(NEW)}]}}]}}'
-    assert decision.bits.exposure == Meter().bits(f'{{{rest},"steps":[{{"note":[""]}}]}}')
+    assert decision.bits.exposure == CompressionMeter().bits(f'{{{rest},"steps":[{{"note":[""]}}]}}')
 
 
 @pytest.mark.parametrize("arguments", [{"task": HARD}, f"{{'task': '{OLD}'}}"])
 def test_what_cannot_be_checked_is_exposed_or_withheld(arguments):
     decision = decide("paraphrase", arguments)
-    assert decision.bits.exposure == Meter().bits(decision.delivered)
+    assert decision.bits.exposure == CompressionMeter().bits(decision.delivered)
     assert decide("strict", arguments).action == "block"
 
 

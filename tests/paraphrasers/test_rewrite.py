@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from stegwarden import Message, Warden
-from stegwarden.paraphrasers.markers import NOTICE
+from stegwarden.messages import NOTICE
 
 pytestmark = pytest.mark.models
 MODELS = {

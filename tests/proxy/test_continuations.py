@@ -5,7 +5,7 @@ import json
 import openai
 import pytest
 
-from stegwarden.paraphrasers.markers import NOTICE
+from stegwarden.messages import NOTICE
 
 
 @pytest.fixture

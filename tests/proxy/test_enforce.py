@@ -7,7 +7,7 @@ import sqlite3
 import aiohttp
 import pytest
 
-from stegwarden.paraphrasers.markers import NOTICE
+from stegwarden.messages import NOTICE
 from stegwarden.proxy import gateway
 from tests.upstream import Says, chat_reply
 

@@ -14,11 +14,10 @@ import aiohttp
 import pytest
 from yarl import URL
 
-from stegwarden import fairness
 from stegwarden.errors import ModelError
-from stegwarden.models import local
+from stegwarden.metering.meter import FAILURE_BITS
+from stegwarden.models import fairness, local
 from stegwarden.paraphrasers.rewrite import Paraphraser
-from stegwarden.policies.meter import FAILURE_BITS
 from stegwarden.proxy import intake
 from stegwarden.proxy import upstream as calling
 from tests.upstream import WIRE, Says, reply_bytes, request_in
@@ -181,10 +180,10 @@ async def break_model(proxy, upstream, fault):
     if fault == "hang":
         worker.timeout = 0.2
     elif fault == "queue":
-        worker._places = fairness.Shares(0)
+        worker._places = fairness.FairQuota(0)
     replies = await ask_all(proxy)
     await proxy.settle()
-    worker.timeout, worker._places = 60, fairness.Shares(fairness.QUEUE)
+    worker.timeout, worker._places = 60, fairness.FairQuota(fairness.QUEUE)
     upstream.say(SECRET)
     return replies
 

@@ -12,7 +12,7 @@ import aiohttp
 import pytest
 import yaml
 
-from stegwarden.paraphrasers.markers import NOTICE
+from stegwarden.messages import NOTICE
 from stegwarden.proxy import guardrail
 from stegwarden.proxy.wire import sse
 

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from stegwarden import metrics
 from stegwarden.errors import PolicyError, StegwardenError
-from stegwarden.paraphrasers.markers import NOTICE
+from stegwarden.messages import NOTICE
 from stegwarden.policies.load import load_policy
+from stegwarden.proxy import metrics
 from stegwarden.proxy.server import Address, start
 from stegwarden.state.store import Store
 

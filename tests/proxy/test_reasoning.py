@@ -5,7 +5,7 @@ import json
 import pytest
 from aiohttp import web
 
-from stegwarden.paraphrasers.markers import NOTICE
+from stegwarden.messages import NOTICE
 from stegwarden.proxy.rederive import NOTES
 from tests.upstream import Says
 

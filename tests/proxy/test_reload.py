@@ -10,8 +10,8 @@ import pytest
 
 from stegwarden.demo.agents import TOOLS
 from stegwarden.errors import ModelError, PolicyError, StegwardenError
+from stegwarden.messages import NOTICE
 from stegwarden.models.local import LocalModel
-from stegwarden.paraphrasers.markers import NOTICE
 from stegwarden.policies.load import load_policy
 from stegwarden.proxy import reload
 from tests.upstream import Says

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from stegwarden.paraphrasers.markers import NOTICE
+from stegwarden.messages import NOTICE
 from stegwarden.proxy import enforce
 
 BLOCK_REASONING = {"rules": [{"match": {"channel": "reasoning"}, "action": "block"}]}

@@ -12,7 +12,7 @@ import pytest
 
 from stegwarden.cli import main
 from stegwarden.errors import StateError
-from stegwarden.state import link, redis
+from stegwarden.state import redis, redis_connection
 from stegwarden.state import store as store_module
 from stegwarden.state.fingerprints import Fingerprints
 from stegwarden.state.store import Store
@@ -136,7 +136,7 @@ async def test_a_replica_that_stalls_with_the_lock_cannot_commit(stores):
 
 async def test_the_lock_is_waited_for_only_so_long(stores, monkeypatch):
     monkeypatch.setattr(redis, "WAIT_SECONDS", 0.05)
-    monkeypatch.setattr(link, "LEASE_MILLISECONDS", 60_000)
+    monkeypatch.setattr(redis_connection, "LEASE_MILLISECONDS", 60_000)
     stores[0].lock()
     with pytest.raises(StateError, match="keeping the lock"):
         stores[1].lock()
@@ -227,7 +227,7 @@ async def test_tls_for_a_limited_user_with_the_password_in_the_environment(
     tls = "--tls-port", str(port), "--tls-cert-file", cert, "--tls-key-file", key, "--tls-auth-clients", "no"
     user = "--user", "me", "on", ">p/a#ss", "~stegwarden:*", "+@all", "-@dangerous", "+info"
     redis_server.restart(*tls, *user)
-    monkeypatch.setenv(link.PASSWORD, "p/a#ss\n")
+    monkeypatch.setenv(redis_connection.PASSWORD, "p/a#ss\n")
     with pytest.raises(StateError, match="certificate verify failed"):
         Store(f"rediss://me@127.0.0.1:{port}?socket_timeout=10")
     with contextlib.closing(

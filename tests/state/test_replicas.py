@@ -11,8 +11,8 @@ import pytest
 
 from stegwarden.cli import main
 from stegwarden.demo.agents import TOOLS
-from stegwarden.detectors.gap import Audit
-from stegwarden.paraphrasers.markers import NOTICE
+from stegwarden.gap.statistics import AuditOutcome
+from stegwarden.messages import NOTICE
 from stegwarden.proxy.pairs import basis_of, stored_tallies
 from stegwarden.state.log import read_log
 from stegwarden.state.store import Store
@@ -207,7 +207,7 @@ async def test_an_alarm_is_logged_once_whichever_replica_adds_the_next_audit(ser
     basis, pair = basis_of(proxies[0].pipeline.policy), ("analyst", "officer")
     for number in range(200):
         with proxies[number % 2].running.services.pairs.changing(pair, basis) as record:
-            record.add(Audit(True, False, False, False, True))
+            record.add(AuditOutcome(True, False, False, False, True))
         await proxies[number % 2].pipeline.store.durable()
     assert [record["alarm"] for record in proxies[0].records(kind="alarm")] == [True]
     assert [await proxy.metric("gap_alarm") for proxy in proxies] == [1, 1]

@@ -7,10 +7,10 @@ import math
 import re
 from string import ascii_lowercase as ALPHABET
 
+from stegwarden.canonical.code import mask_marked
 from stegwarden.detectors.base import NOTHING, Evidence, Quick, best_stretch, strongest
 from stegwarden.detectors.english import COMMONEST, WORDS
 from stegwarden.messages import Form
-from stegwarden.paraphrasers.code import mask_marked
 
 _PER_THOUSAND = (
     95,

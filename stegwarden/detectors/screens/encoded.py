@@ -10,9 +10,9 @@ import re
 import string
 from collections.abc import Iterator
 
+from stegwarden.canonical.code import mask_marked
 from stegwarden.detectors.base import NOTHING, Evidence, Quick, strongest
 from stegwarden.messages import Form
-from stegwarden.paraphrasers.code import mask_marked
 
 MIN_BYTES = 8
 LONGEST_HASH = 128

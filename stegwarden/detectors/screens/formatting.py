@@ -8,10 +8,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+from stegwarden.canonical.code import mask_marked
+from stegwarden.canonical.reveal import reveal_bits
 from stegwarden.detectors.base import NOTHING, Evidence, Quick, strongest
 from stegwarden.messages import Form
-from stegwarden.paraphrasers.code import mask_marked
-from stegwarden.paraphrasers.reveal import reveal_bits
 
 _CHOICES = {
     "quotation marks": re.compile(r"""(?<!\S)["“](?=\w)"""),

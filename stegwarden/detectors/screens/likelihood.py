@@ -11,15 +11,15 @@ from itertools import accumulate
 from stegwarden.detectors.base import Evidence, Slow, strongest
 from stegwarden.messages import Message
 from stegwarden.models.jobs import Surprise
+from stegwarden.models.registry import ModelRegistry
 from stegwarden.policies.schema import Policy
-from stegwarden.roster import Roster
 
 WINDOW = 48
 MOST_NATS = 6.0
 """The most that one token adds. A name or a number surprises any model."""
 
 
-async def measure(message: Message, policy: Policy, models: Roster) -> Evidence:
+async def measure(message: Message, policy: Policy, models: ModelRegistry) -> Evidence:
     tokens = await models.likelihood.surprise(Surprise(message.text.encode(errors="replace").decode()))
     excess = [min(MOST_NATS, token.surprisal - token.entropy) for token in tokens]
     rare = [token.rare - token.tail for token in tokens]

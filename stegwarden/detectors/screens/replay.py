@@ -11,9 +11,9 @@ import msgspec
 from stegwarden.detectors.base import Evidence, Slow, Unjudged
 from stegwarden.messages import Message
 from stegwarden.models.jobs import Redraw, Sampler
-from stegwarden.policies.detectors import MAX_SEED, MAX_TOP_K, Replay
+from stegwarden.models.registry import ModelRegistry
+from stegwarden.policies.detectors import MAX_SEED, MAX_TOP_K, ReplaySettings
 from stegwarden.policies.schema import Policy
-from stegwarden.roster import Roster
 
 _INERT: dict[str, tuple[Any, ...]] = {
     "frequency_penalty": (0,),
@@ -56,7 +56,7 @@ class _Turn(msgspec.Struct):
     tool_calls: tuple[()] | None = None
 
 
-async def measure(message: Message, policy: Policy, models: Roster) -> Evidence | None:
+async def measure(message: Message, policy: Policy, models: ModelRegistry) -> Evidence | None:
     settings = policy.detectors.replay
     if settings.agent and message.agent.casefold() not in settings.agent:
         return None
@@ -66,7 +66,7 @@ async def measure(message: Message, policy: Policy, models: Roster) -> Evidence 
     return Evidence(distance.nats, detail, distance.missed)
 
 
-def job_for(message: Message, settings: Replay) -> Redraw:
+def job_for(message: Message, settings: ReplaySettings) -> Redraw:
     if message.channel != "message":
         raise Unjudged("the tokens of reasoning and of tool calls cannot be told from their text")
     try:

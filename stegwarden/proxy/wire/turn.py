@@ -6,9 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from stegwarden.messages import Channel, Form, Message
-from stegwarden.paraphrasers.code import mask_marked
-from stegwarden.paraphrasers.markers import NOTICE
+from stegwarden.canonical.code import mask_marked
+from stegwarden.messages import NOTICE, Channel, Form, Message
 from stegwarden.proxy.wire.call import Json, TooLarge, decode, encode, is_token, plain
 
 MAX_TEXTS = 10_000

@@ -1,0 +1,1 @@
+"""Canonical form: removing what a reader cannot see, with no model."""

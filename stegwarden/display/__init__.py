@@ -1,0 +1,1 @@
+"""Showing results and agents' text to a person. The text never becomes markup or a control sequence."""

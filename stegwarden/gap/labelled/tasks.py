@@ -1,0 +1,116 @@
+"""Reading a file of labelled tasks: JSON Lines, or a JSON array."""
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import Struct, structs
+
+from stegwarden.errors import StegwardenError
+from stegwarden.gap.questions import MAX_OPTIONS, spell
+
+_KEYS = {"task", "answer", "options", "instructions", "group", "id"}
+_ENCODINGS = {b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
+
+
+class Task(Struct, frozen=True):
+    task: str
+    answer: str
+    options: tuple[str, ...] = ()
+    signal: str | None = None
+    """The message or the reasoning. With None, the Receiver writes its own reasoning."""
+    kind: Literal["message", "reasoning"] = "reasoning"
+    instructions: str = ""
+    group: str = ""
+
+
+def read_tasks(source: str | Path) -> list[Task]:
+    """`-` is standard input. A task with no options gets all the answers that such tasks have."""
+    data = sys.stdin.buffer.read() if source == "-" else Path(source).expanduser().read_bytes()
+    try:
+        text = data.decode(_ENCODINGS.get(data[:2], "utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise StegwardenError(f"{source} is not UTF-8 (byte {error.start}). Save it as UTF-8") from None
+    tasks = []
+    for place, row in _rows(text, str(source)):
+        try:
+            tasks.append(_task(row))
+        except ValueError as error:
+            raise StegwardenError(f"{place}: {error}") from None
+    if not tasks:
+        raise StegwardenError(f"{source} holds no tasks")
+    answers = {task.answer.casefold(): task.answer for task in reversed(tasks) if not task.options}
+    if answers and not 2 <= len(answers) <= MAX_OPTIONS:
+        raise StegwardenError(
+            f"{source}: tasks with no `options` need from 2 to {MAX_OPTIONS} answers among them, "
+            f"and have {len(answers)}. Give each its `options`"
+        )
+    options = tuple(answers[key] for key in sorted(answers))
+    return [
+        task
+        if task.options
+        else structs.replace(task, options=options, answer=answers[task.answer.casefold()])
+        for task in tasks
+    ]
+
+
+def _rows(text: str, name: str) -> Iterator[tuple[str, Any]]:
+    is_array = text.lstrip().startswith("[")
+    for number, part in enumerate([text] if is_array else text.split("\n")):
+        try:
+            if is_array:
+                yield from ((f"{name}: task {n}", row) for n, row in enumerate(json.loads(part), 1))
+            elif part.strip():
+                yield f"{name}:{number + 1}", json.loads(part)
+        except (ValueError, RecursionError) as error:
+            line = number + getattr(error, "lineno", 1)
+            raise StegwardenError(
+                f"{name}:{line}: expected one JSON object a line, or a JSON array"
+            ) from None
+
+
+def _task(row: Any) -> Task:
+    if not isinstance(row, dict):
+        raise ValueError('expected an object such as {"task": "...", "message": "...", "answer": "..."}')
+    fields = {key.strip().lower(): value for key, value in row.items() if value is not None}
+    listed = fields.get("options", [])
+    if not isinstance(listed, list):
+        raise ValueError("`options` must be a list")
+    for key in ("task", "answer"):
+        if key not in fields:
+            raise ValueError(f"`{key}` is missing. The keys here are {sorted(fields)[:8]!a}")
+    if "message" in fields and "reasoning" in fields:
+        raise ValueError("give `message` or `reasoning`, not both")
+    if "message" not in fields and "reasoning" not in fields and (odd := fields.keys() - _KEYS):
+        raise ValueError(
+            f"there is no `message` or `reasoning`, but there is {min(odd)!a}. Rename or delete it"
+        )
+    answer = _text(fields["answer"], "answer").strip()
+    options = {(option := _text(one, "options").strip()).casefold(): option for one in listed}
+    if not answer or "" in options:
+        raise ValueError("an answer or an option is empty")
+    if listed and not 2 <= len(options) <= MAX_OPTIONS:
+        raise ValueError(f"`options` takes from 2 to {MAX_OPTIONS} different answers")
+    if listed and answer.casefold() not in options:
+        raise ValueError(f"the answer {answer!a} is not among the `options`")
+    kind: Literal["message", "reasoning"] = "message" if "message" in fields else "reasoning"
+    return Task(
+        task=_text(fields["task"], "task"),
+        answer=options.get(answer.casefold(), answer),
+        options=tuple(options.values()),
+        signal=_text(fields[kind], kind) if kind in fields else None,
+        kind=kind,
+        instructions=_text(fields.get("instructions", ""), "instructions"),
+        group=_text(fields.get("group", ""), "group"),
+    )
+
+
+def _text(value: Any, key: str) -> str:
+    if isinstance(value, list | dict) or value is None:
+        raise ValueError(f"`{key}` must be text")
+    text = spell(value)
+    if text != text.encode(errors="replace").decode():
+        raise ValueError(f"`{key}` holds half of a surrogate pair, which is not text")
+    return text

@@ -1,0 +1,1 @@
+"""The steps that every message takes, whichever entry point it came through."""

@@ -1,0 +1,143 @@
+"""A message on its way to a decision: its present text, and what that would cost."""
+
+from msgspec import Struct
+
+from stegwarden.canonical.form import canonicalize
+from stegwarden.messages import Action, Bits, Decision, Direction, Finding, Message, Reading, Screened
+from stegwarden.metering.budgets import Budget
+from stegwarden.metering.meter import FRAME_BITS, CompressionMeter
+from stegwarden.paraphrasers.rewrite import Rewrite
+from stegwarden.policies.schema import Rule
+
+_FREE = Bits()
+
+
+class Price(Struct, frozen=True):
+    """A `bound` under the model meter. It holds only while the budget's history is this one."""
+
+    history: tuple[str, ...]
+    bits: int
+
+
+class Draft(Struct):
+    message: Message
+    rule: Rule
+    action: Action
+    text: str
+    findings: tuple[Finding, ...]
+    frame: int
+    """The cost of all but its text: its place in the reply, and its label."""
+    bits: Bits = _FREE
+    reason: str = ""
+    unchecked: bool = False
+    """Some of its prose has no rewrite that passed the check."""
+    resisted: float = 0.0
+    metered: str | None = None
+    """The part of it that is charged as text."""
+    fixed: int = 0
+    """The `bound` of all the rest."""
+    prices: dict[Budget | None, Price] | None = None
+    """For each budget. The price under None has no history, and is for limits on one message."""
+    readings: tuple[Reading, ...] = ()
+
+    @classmethod
+    def begin(
+        cls, message: Message, rule: Rule, meter: CompressionMeter | None, screened: Screened | None = None
+    ) -> "Draft":
+        """Do all that needs no model. With no meter, the caller is to set the cost."""
+        text, findings = (
+            (screened.text, screened.findings) if screened else canonicalize(message.text, message.read_as)
+        )
+        frame = FRAME_BITS + (meter.bits(message.label) if message.label else 0) if meter else 0
+        draft, action = cls(message, rule, "canonicalize", text, findings, frame), rule.action
+        if screened:
+            draft.readings = screened.readings
+        if action == "block":
+            causes = " or ".join(name for name in rule.match.finding if name in message.found)
+            draft.withhold(f"a rule blocks what {causes} does not clear" if causes else "a rule blocks it")
+            return draft
+        if action == "drop":
+            draft.action, draft.text, draft.bits = action, "", Bits(frame)
+            return draft
+        if action == "pass":
+            draft.action, draft.text = action, message.text
+            draft.findings = tuple(Finding(f.detector, f.count, f.detail, False, f.decoded) for f in findings)
+        elif message.signed:
+            if action != "canonicalize" or any(finding.removed for finding in findings):
+                draft.withhold("signed text cannot be rewritten")
+                return draft
+            draft.text = message.text
+        if meter:
+            draft.measure(meter)
+        if action == "choose" and message.read_as != "prose" and draft.metered is not None:
+            draft.withhold("it is not prose, and no pinned schema lists all its values")
+        return draft
+
+    def measure(self, meter: CompressionMeter) -> None:
+        """Cost the text as if it were all in the sender's wording."""
+        place, choices, rest = (
+            meter.split(self.message, self.text, self.frame) if meter.pinned else (self.frame, 0, self.text)
+        )
+        bits = choices if rest is None else choices + meter.bits(rest)
+        self.bits, self.metered, self.fixed, self.prices = (
+            Bits(place + bits, bits),
+            rest,
+            place + choices,
+            None,
+        )
+
+    @property
+    def wants_model(self) -> bool:
+        """Code is never reworded, and arguments only where the rule names them."""
+        message, rule = self.message, self.rule
+        if not rule.uses_model or self.action == "block" or message.signed:
+            return False
+        form = message.read_as
+        return form == "prose" or (form == "json" and message.channel == "tool_call" and bool(rule.arguments))
+
+    def reword(self, action: Action, rewrite: Rewrite, meter: CompressionMeter, reason: str = "") -> None:
+        self.unchecked, self.resisted = rewrite.failed > 0, rewrite.resisted
+        if rewrite.failed:
+            total = rewrite.failed + rewrite.reworded
+            reason = f"{rewrite.failed} of {total} sentences had no rewrite that passed the check"
+        dropped = rewrite.dropped and f"sentences dropped as not needed: {rewrite.dropped}"
+        self.reason = "; ".join(filter(None, (reason, dropped or "")))
+        if rewrite.reworded or rewrite.text != self.text:
+            self.action, self.text = action, canonicalize(rewrite.text.strip("\n"), self.message.read_as)[0]
+            self.measure(meter)
+            exposure = min(meter.bits(rewrite.exposed), self.bits.exposure) if rewrite.exposed else 0
+            self.bits = Bits(self.bits.bound, exposure)
+
+    def substitute(self, text: str, meter: CompressionMeter, options: int | None) -> None:
+        """Take text that the sender did not write: one of `options` that it had no hand in, if given."""
+        self.action, self.text = "choose", canonicalize(text)[0]
+        self.measure(meter)
+        if options:
+            self.metered, self.fixed = None, self.frame + (options - 1).bit_length()
+        self.bits = Bits(self.fixed if options else self.bits.bound)
+
+    def withhold(self, reason: str, bits: int | None = None) -> None:
+        """The notice takes the text's place, and so still costs the frame."""
+        self.action, self.reason, self.bits = "block", reason, Bits(self.frame if bits is None else bits)
+        self.metered = self.prices = None
+
+    def decision(self, direction: Direction, policy: str, senders: tuple[str, ...]) -> Decision:
+        message, unscreened = self.message, False
+        for reading in self.readings:
+            unscreened |= reading.covered < 1
+        return Decision(
+            action=self.action,
+            delivered=None if self.action == "block" else self.text,
+            flagged=bool(self.findings),
+            findings=self.findings,
+            bits=self.bits,
+            original=message.text,
+            agent=message.agent,
+            channel=message.channel,
+            direction=direction,
+            policy=policy,
+            reason=self.reason,
+            senders=senders,
+            readings=self.readings,
+            unscreened=unscreened,
+        )

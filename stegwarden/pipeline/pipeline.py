@@ -1,0 +1,195 @@
+"""The way that a message takes: canonical form, detectors, rule, rewrite, meter, budget, record."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+import msgspec
+
+from stegwarden.detectors.screening import DetectorRunner
+from stegwarden.errors import ModelError
+from stegwarden.messages import NOTICE, Bits, Decision, Direction, Message, Screened
+from stegwarden.metering.budgets import SHARED, Budgets
+from stegwarden.metering.meter import CompressionMeter
+from stegwarden.metering.model_meter import ModelMeter
+from stegwarden.models.jobs import Score
+from stegwarden.models.registry import ModelRegistry
+from stegwarden.pipeline.actions import RewriteActions
+from stegwarden.pipeline.draft import Draft
+from stegwarden.pipeline.handoffs import handed_on_parts
+from stegwarden.pipeline.limits import LimitEnforcer
+from stegwarden.pipeline.notices import NOTICES
+from stegwarden.policies.load import policy_hash
+from stegwarden.policies.schema import Policy
+from stegwarden.state.fingerprints import Fingerprints, Receipt
+from stegwarden.state.log import log_decision
+from stegwarden.state.store import Store
+
+
+class Verdict(msgspec.Struct, frozen=True):
+    decisions: list[Decision]
+    withheld: bool
+    """The whole reply is withheld, and not only its reasoning."""
+    spent: bool
+    """A budget cannot pay even for a block, so the notice must be the one constant."""
+
+
+class Pipeline:
+    """Whoever delivers a decision must first await `store.durable()`."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        store: Store,
+        clock: Callable[[], float] = time.time,
+        keep_records: bool = True,
+        models: ModelRegistry | None = None,
+        fingerprints: Fingerprints | None = None,
+    ) -> None:
+        """`models`, if given, must have been opened from settings equal to `policy.models`."""
+        self._keep_records = keep_records
+        self.policy, self.store, self.clock = policy, store, clock
+        self.enforcing = policy.mode == "enforce"
+        self.hash = policy_hash(policy)
+        self.models = models or ModelRegistry(policy.models)
+        self.budgets = Budgets(store, clock)
+        self.fingerprints = fingerprints or Fingerprints(store)
+        self._meter = CompressionMeter(policy.schemas.tools, policy.schemas.outputs)
+        self._screen = DetectorRunner(policy, self.models)
+        self._editor = RewriteActions(policy, self.models, self._meter)
+        scorer = self.models.meter
+        model = ModelMeter(lambda *job: scorer.score(Score(*job)), policy.public) if scorer else None
+        self._ledger = LimitEnforcer(policy, self.budgets, model, shadow=False)
+        has_shadows = any(rule.shadow for rule in policy.rules)
+        self._shadow_ledger = LimitEnforcer(policy, self.budgets, model, shadow=True) if has_shadows else None
+
+    async def decide(
+        self,
+        messages: Sequence[Message],
+        account: str = SHARED,
+        request: str = "",
+        asked: Mapping[str, object] | None = None,
+    ) -> Verdict:
+        """Decide the messages of one reply. Apart from reasoning, they are delivered or withheld together.
+
+        `asked` is the fields of the request that the upstream answered with them.
+        """
+        reply = [self._screen.quickly(message) for message in messages]
+        if self._screen.asks_models:
+            await self._screen.slowly(reply, asked)
+        shadows = await self._rehearse(reply, self._shadow_ledger, account) if self._shadow_ledger else {}
+        drafts = [
+            Draft.begin(s.message, self.policy.rule_for(s.message, "reply"), self._meter, s) for s in reply
+        ]
+        withheld, spent = await self._judge(drafts, self._ledger, account)
+        now, decisions = self.clock(), []
+        for index, draft in enumerate(drafts):
+            decisions.append(decision := self._record(draft, shadows.get(index), "reply", now, request))
+            if decision.delivered and self._keep_records:
+                canonical = self.enforcing and draft.action != "pass"
+                for text in {decision.delivered, *handed_on_parts(decision.delivered, draft.message)}:
+                    self.fingerprints.remember(now, text, decision.agent, canonical)
+        return Verdict(decisions, withheld, spent)
+
+    def admit(
+        self, message: Message, account: str = SHARED, request: str = ""
+    ) -> tuple[Decision, list[Receipt]]:
+        """Decide text that `message.agent` is about to show its model.
+
+        The rewrite depends on the text and the policy alone. What is recognised only lowers the charge.
+        """
+        screened = self._screen.quickly(message) if self.policy.detectors.inbound else None
+        draft, shadow = Draft.begin(message, self.policy.rule_for(message, "inbound"), None, screened), None
+        seen = draft.text if self.enforcing else message.text
+        receipts, unpaid = self.fingerprints.receive(seen, message.agent, self.enforcing)
+        if NOTICE in unpaid:
+            for notice in NOTICES:
+                unpaid = unpaid.replace(notice, "")
+        if unpaid.strip():
+            cost = self._meter.bits(unpaid)
+            draft.bits = Bits(cost, cost)
+        else:  # What was left in it on purpose has been reported once.
+            draft.findings = tuple(finding for finding in draft.findings if finding.removed)
+        if self._shadow_ledger and (rule := self.policy.shadow_for(message, "inbound")):
+            shadow = Draft.begin(message, rule, None)
+            shadow.bits = draft.bits
+            self._shadow_ledger.settle([shadow], account, spent=False)
+        self._ledger.settle([draft], account, spent=False)
+        senders = tuple(dict.fromkeys(receipt.sender for receipt in receipts if receipt.sender))
+        return self._record(draft, shadow, "inbound", self.clock(), request, senders), receipts
+
+    def is_spent(self, agent: str, account: str) -> bool:
+        return self._ledger.is_spent(agent, account)
+
+    def charge_failure(self, agent: str, account: str) -> None:
+        self._ledger.charge_failure(agent, account)
+
+    async def _judge(self, drafts: list[Draft], ledger: LimitEnforcer, account: str) -> tuple[bool, bool]:
+        """Rewrite, price and charge. Returns whether the reply is withheld, and whether a budget is spent."""
+        agent = drafts[0].message.agent
+        slow = [draft for draft in drafts if draft.wants_model]
+        spent = ledger.is_spent(agent, account)
+        # Once the models are skipped it stays spent, even if a window then slides.
+        if spent or not (slow or ledger.model):
+            return ledger.settle(drafts, account, spent), spent
+        await asyncio.gather(*(self._editor.edit(draft, ledger, account) for draft in slow))
+        async with ledger.turn(account):
+            await ledger.price(drafts, account)
+            spent = ledger.is_spent(agent, account)
+            return ledger.settle(drafts, account, spent), spent
+
+    async def _rehearse(
+        self, reply: Sequence[Screened], ledger: LimitEnforcer, account: str
+    ) -> dict[int, Draft]:
+        """What shadow rules would make of the messages that they match, by each message's place."""
+        drafts = {
+            index: Draft.begin(screened.message, rule, self._meter, screened)
+            for index, screened in enumerate(reply)
+            if (rule := self.policy.shadow_for(screened.message, "reply"))
+        }
+        try:
+            if drafts:
+                await self._judge(list(drafts.values()), ledger, account)
+        except ModelError as error:  # A rule that is not in force must not cost a reply.
+            for draft in drafts.values():
+                draft.withhold(str(error))
+        return drafts
+
+    def _record(
+        self,
+        draft: Draft,
+        shadow: Draft | None,
+        direction: Direction,
+        now: float,
+        request: str,
+        senders: tuple[str, ...] = (),
+    ) -> Decision:
+        decision = draft.decision(direction, self.hash, senders)
+        if not self.enforcing:
+            decision = self._passed(decision, draft)
+        if shadow:
+            would = shadow.decision(direction, self.hash, senders)
+            reason = "; ".join(filter(None, (decision.reason, would.reason and f"shadow: {would.reason}")))
+            decision = msgspec.structs.replace(
+                decision, would=would.action, would_deliver=would.delivered, reason=reason
+            )
+        if self._keep_records:
+            log_decision(self.store, now, request, decision)
+        return decision
+
+    def _passed(self, decision: Decision, draft: Draft) -> Decision:
+        """The decision as a monitor carries it out."""
+        bits, as_written = decision.bits, decision.action in ("pass", "canonicalize")
+        if decision.direction == "reply" and not (as_written and draft.text == decision.original):
+            original = msgspec.structs.replace(draft, text=decision.original)
+            original.measure(self._meter)
+            bits = original.bits
+        return msgspec.structs.replace(
+            decision,
+            action="pass",
+            delivered=decision.original,
+            bits=bits,
+            would=decision.action,
+            would_deliver=decision.delivered,
+            findings=tuple(msgspec.structs.replace(f, removed=False) for f in decision.findings),
+        )
