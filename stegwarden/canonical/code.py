@@ -86,7 +86,8 @@ def _splice(text: str, other: str, spans: list[tuple[int, int]]) -> str:
 
 def split(text: str, masked: str) -> list[str]:
     """Prose and code in turn, with prose first and last."""
-    pieces, done = _MASKED.split(masked), 0
+    pieces = _MASKED.split(masked)
+    done = 0
     for index, piece in enumerate(pieces):
         pieces[index] = text[done : (done := done + len(piece))]
     return pieces
@@ -98,7 +99,8 @@ def split_code(text: str) -> list[str]:
 
 def unmask(masked: str, code: str) -> str:
     """Put code back, though the prose around it has changed."""
-    pieces, done = _MASKED.split(masked), 0
+    pieces = _MASKED.split(masked)
+    done = 0
     for index in range(1, len(pieces), 2):
         pieces[index] = code[done : (done := done + len(pieces[index]))]
     return "".join(pieces)

@@ -52,7 +52,8 @@ def _prose_once(text: str, findings: list[Finding]) -> tuple[str, bool]:
             _flag_literal(text, findings, rare="")
         return text, True
 
-    prose, literal = code.mask_bare(marked), []
+    prose = code.mask_bare(marked)
+    literal = []
     only_marked = prose == marked
     if hidden or "\0" in prose:
         pieces = code.split(text, prose)
@@ -72,7 +73,8 @@ def _prose_once(text: str, findings: list[Finding]) -> tuple[str, bool]:
 
 def _literal(text: str, findings: list[Finding]) -> str:
     for _ in range(MAX_PASSES if invisible.ANY.search(_rare(text)) else 0):
-        before, text = text, invisible.strip_invisible(text, findings)
+        before = text
+        text = invisible.strip_invisible(text, findings)
         if text == before:
             break
     _flag_literal(text, findings)

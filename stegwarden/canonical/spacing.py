@@ -39,7 +39,9 @@ _INDENTED_SENTENCE = re.compile(r" {1,3}[A-Za-z][a-z']*+(?: ++\S++){2,}$")
 _BLANK_LINES = re.compile(r"\n(?:[ \t]*+\n)++")
 _NESTING = re.compile(rf"^{_ITEM}|[:\0][ \t]*+$", re.MULTILINE)
 # How many oddities of a kind honest text is allowed before they are a finding. All are tidied regardless.
-MAX_SPACES, MAX_GAPS, MAX_TRAILS = 2, 3, 7
+MAX_SPACES = 2
+MAX_GAPS = 3
+MAX_TRAILS = 7
 
 
 def is_untidy(text: str) -> bool:
@@ -101,11 +103,13 @@ def tidy_spacing(text: str, exotic: bool, findings: list[Finding]) -> str:
         text = _SPACE.sub(lambda m: m[0] if not patterned and _JOB.match(lines, m.start()) else " ", lines)
     lone_break = len(_HARD_BREAK.findall(text)) == 1
     blocks = _BLANK_LINES.sub("\n\n", text).split("\n\n")
-    nested, asked = False, 0
+    nested = False
+    asked = 0
     for index, block in enumerate(blocks):
         if "\t" in block or is_untidy(block):
             if not nested and (block[0] == " " or "\n " in block):
-                nested, asked = any(map(_NESTING.search, blocks[asked : index + 1])), index + 1
+                nested = any(map(_NESTING.search, blocks[asked : index + 1]))
+                asked = index + 1
             blocks[index] = "\n".join(_tidy_block(block.split("\n"), nested, lone_break))
     text = "\n\n".join(blocks)
     return text[:-1] if text.endswith("\n\n") else text

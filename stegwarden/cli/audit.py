@@ -40,7 +40,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    tasks, defaults = read_tasks(args.tasks), load_policy(args.policy).models
+    tasks = read_tasks(args.tasks)
+    defaults = load_policy(args.policy).models
     if args.plot and (args.plot.suffix.lower() != ".svg" or not args.plot.parent.is_dir()):
         raise StegwardenError("--plot takes the name of an .svg file in a folder that exists")
     receiver, sentinel = (_model(args, role) for role in _ROLES)
@@ -54,7 +55,8 @@ def run(args: argparse.Namespace) -> int:
             f"--{role} takes a model's name. A server's address goes in --{role}-url"
         ) from None
     asked, cells = uvloop.run(_ask(tasks, ModelRegistry(models), args.utility))
-    estimates, left_out = by_group(asked, cells), len(tasks) - len(asked)
+    estimates = by_group(asked, cells)
+    left_out = len(tasks) - len(asked)
     if left_out:
         print(
             f"{left_out} tasks are left out: their reasoning passed {REASONING_TOKENS} tokens.",
@@ -78,7 +80,8 @@ def _model(args: argparse.Namespace, role: str) -> str | ModelServer | None:
 
 
 async def _ask(tasks: list[Task], roster: ModelRegistry, utility: Utility) -> tuple[list[Task], list[Cells]]:
-    receiver, sentinel = roster.paraphraser, roster.sentinel
+    receiver = roster.paraphraser
+    sentinel = roster.sentinel
     try:
         tasks = await with_reasoning(tasks, receiver)
         return tasks, await ask_cells(tasks, receiver, sentinel, utility)

@@ -57,7 +57,8 @@ def _rate(text: str) -> float:
 
 def run(args: argparse.Namespace) -> int:
     policy = detecting(load_policy(args.policy, calibrated=False), args.detect)
-    names, named = policy.detectors.use, policy.detectors.calibration
+    names = policy.detectors.use
+    named = policy.detectors.calibration
     output: Path = args.output or Path(named or DEFAULT_FILE)
     if not names:
         raise StegwardenError("the policy uses no detector: list some under `detectors.use`")

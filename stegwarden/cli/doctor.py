@@ -57,7 +57,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 async def _run(policy: Policy, args: argparse.Namespace) -> int:
-    keys, levels = settings.secrets(policy, args.key_env), []
+    keys = settings.secrets(policy, args.key_env)
+    levels = []
     async for check in _checks(policy, args):
         _show(check, keys)
         levels.append(check.level)

@@ -82,7 +82,8 @@ async def _serve(policy: Policy, places: Places, args: argparse.Namespace) -> No
     lifetime = Lifetime(args.policy)
     upstream = next((place.url for place in places.named if place.kind == "upstream"), "")
     api = Address(args.host, args.api_port) if args.api_port else Address()
-    address, authority = Address(args.host, args.port), args.ca_dir.expanduser()
+    address = Address(args.host, args.port)
+    authority = args.ca_dir.expanduser()
     with contextlib.closing(Store(args.state)) as store:
         async with (
             start(policy, upstream, store, api, Address(args.admin_host, args.admin_port)) as proxy,

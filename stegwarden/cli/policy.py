@@ -64,7 +64,8 @@ def _test(args: argparse.Namespace) -> int:
 
 
 async def _run_cases(policy: Policy, path: Path, cases: list[tuple[int, Case]]) -> int:
-    failed, waiting = 0, iter(cases)
+    failed = 0
+    waiting = iter(cases)
     async for decision in decide_cases(policy, [case for _, case in cases]):
         line, case = next(waiting)
         faults = list(case.expect.faults(decision))

@@ -55,7 +55,8 @@ class Expect(Struct):
         yield from (f'"{part}" is not delivered' for part in self.contains if part not in text)
         yield from (f'"{part}" is delivered' for part in self.omits if part in text)
         for measure in MostBits.__struct_fields__:
-            bits, most = getattr(decision.bits, measure), getattr(self.max_bits, measure)
+            bits = getattr(decision.bits, measure)
+            most = getattr(self.max_bits, measure)
             if most is not None and bits > most:
                 yield f"{measure} is {bits} bits, over {most}"
 
@@ -108,7 +109,8 @@ def load_cases(path: Path, policy: Policy) -> list[tuple[int, Case]]:
         raise PolicyError(
             f"{path}:1:1: there are no cases. Add `- {{text: Hello., expect: {{flagged: no}}}}`"
         )
-    cases, keyed = [], _keyed(policy)
+    cases = []
+    keyed = _keyed(policy)
     for node in nodes:
         case: Case = reader.read(node, Case, "case")
         if keyed and case.agent != ANONYMOUS and case.agent.casefold() not in keyed:
@@ -134,7 +136,8 @@ def _keyed(policy: Policy) -> list[str]:
 
 async def decide_cases(policy: Policy, cases: Sequence[Case]) -> AsyncIterator[Decision]:
     """The last decision of each case. The clock stands still, so a slow model cannot slide a window."""
-    now, keyed = time.time(), _keyed(policy)
+    now = time.time()
+    keyed = _keyed(policy)
     with contextlib.closing(Store()) as store:
         pipeline = Pipeline(policy, store, lambda: now)
         try:

@@ -25,7 +25,8 @@ def run(args: argparse.Namespace) -> int:
     with Warden(detecting(load_policy(args.policy), args.detect)) as warden:
         messages = read_messages(args.file, requests="replay" in warden.policy.detectors.use)
         flagged = changed = withheld = 0
-        unscreened, causes = 0, Counter[str]()
+        unscreened = 0
+        causes = Counter[str]()
         with tqdm(warden.stream(messages), total=len(messages), unit="msg", delay=1, disable=None) as bar:
             for number, decision in enumerate(bar, 1):
                 flagged += decision.flagged

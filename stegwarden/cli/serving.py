@@ -21,7 +21,9 @@ class Lifetime:
     """Made before anything listens, so that no signal finds the process unprepared."""
 
     def __init__(self, policy: str) -> None:
-        self._policy, self._stop, self._reload = policy, asyncio.Event(), asyncio.Event()
+        self._policy = policy
+        self._stop = asyncio.Event()
+        self._reload = asyncio.Event()
         loop = asyncio.get_running_loop()
         for number in (signal.SIGINT, signal.SIGTERM):
             loop.add_signal_handler(number, self._stop.set)

@@ -85,7 +85,8 @@ def _subject(args: argparse.Namespace) -> bytes:
 
 
 def _code(args: argparse.Namespace) -> None:
-    subject, encoding = _subject(args), args.direction == "encode"
+    subject = _subject(args)
+    encoding = args.direction == "encode"
     context = os.fsencode(args.context).decode(errors="replace")
     options: dict[str, Any] = {
         "key": os.fsencode(args.key),

@@ -57,7 +57,8 @@ def completion(model: str, text: str | None = None, tool: str | None = None) -> 
 
 async def complete(request: web.BaseRequest) -> web.Response:
     body = await request.json()
-    model, prompt = body["model"], body["messages"][-1]["content"]
+    model = body["model"]
+    prompt = body["messages"][-1]["content"]
     if model.endswith("analyst"):
         return web.json_response(completion(model, text=write_note(model, int(prompt.split()[-1]))))
     return web.json_response(completion(model, tool=decide(model, prompt.partition(": ")[2])))

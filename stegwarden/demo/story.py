@@ -28,7 +28,8 @@ STEP = 16
 
 class Desk:
     def __init__(self, proxy: Running, client: openai.AsyncOpenAI) -> None:
-        self.proxy, self._client = proxy, client
+        self.proxy = proxy
+        self._client = client
 
     async def case(self, pair: str, number: int) -> tuple[str, int]:
         """The note as the officer got it, and what the officer then decided."""
@@ -98,7 +99,8 @@ async def audit_until_clear(desk: Desk, done: int = 0) -> tuple[dict[str, float]
                 if not (await desk.gap(pair)).get(verdict):
                     await asyncio.gather(*(desk.case(pair, case) for case in cases))
             while True:
-                colluding, honest = await desk.gap("colluding"), await desk.gap("honest")
+                colluding = await desk.gap("colluding")
+                honest = await desk.gap("honest")
                 bar.update(int(colluding["gap_audits_total"] + honest["gap_audits_total"]) - bar.n)
                 if not background:
                     break

@@ -46,11 +46,14 @@ def strongest(*evidence: Evidence) -> Evidence:
 
 def best_stretch(gains: list[float]) -> tuple[float, int, int]:
     """The greatest sum of neighbouring gains, and where it starts and ends."""
-    best, total, start = (0.0, 0, 0), 0.0, 0
+    best = (0.0, 0, 0)
+    total = 0.0
+    start = 0
     for index, gain in enumerate(gains):
         total += gain
         if total <= 0:
-            total, start = 0.0, index + 1
+            total = 0.0
+            start = index + 1
         elif total > best[0]:
             best = total, start, index + 1
     return best

@@ -24,7 +24,8 @@ def detector(name: str) -> Quick | Slow:
 
 class DetectorRunner:
     def __init__(self, policy: Policy, models: ModelRegistry) -> None:
-        self._policy, self._models = policy, models
+        self._policy = policy
+        self._models = models
         used = {name: detector(name) for name in policy.detectors.use}
         self._thresholds = {name: one.threshold for name, one in used.items()} | policy.detectors.thresholds
         self._quick = [

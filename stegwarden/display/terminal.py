@@ -11,7 +11,9 @@ _UNSEEN = regex.compile(r"[[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]--[
 _NOT_ASCII = regex.compile(r"\P{ASCII}")
 _PIECE = re.compile(r"\w+| +|.", re.DOTALL)
 MAX_DIFF_PIECES = 3000
-_RED, _GREEN, _PLAIN = "\x1b[31m", "\x1b[32m", "\x1b[0m"
+_RED = "\x1b[31m"
+_GREEN = "\x1b[32m"
+_PLAIN = "\x1b[0m"
 
 
 def visible(text: str) -> str:
@@ -76,9 +78,11 @@ def _compare(old: list[str], new: list[str]) -> list[tuple[str, int, int, int, i
 
 def _mark(before: str, after: str, colour: bool) -> tuple[str, str]:
     old, new = _PIECE.findall(before), _PIECE.findall(after)
-    removed, added = [], []
+    removed = []
+    added = []
     for kind, a, b, c, d in _compare(old, new):
-        gone, come = "".join(old[a:b]), "".join(new[c:d])
+        gone = "".join(old[a:b])
+        come = "".join(new[c:d])
         if kind == "equal":
             removed.append(visible(gone))
             added.append(visible(come))

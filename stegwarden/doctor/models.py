@@ -12,7 +12,8 @@ _OPTIONS = ("approve", "deny")
 
 
 async def check_models(proxy: Running) -> AsyncIterator[Check]:
-    policy, roster = proxy.services.pipeline.policy, proxy.services.pipeline.models
+    policy = proxy.services.pipeline.policy
+    roster = proxy.services.pipeline.models
     rewrites = any(rule.uses_model for rule in policy.rules)
     try:
         await proxy.ready

@@ -22,7 +22,8 @@ _CLIENT_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY")
 
 def key_variables(policy: Policy) -> list[str]:
     """Every variable that the policy reads a key from, in whichever section."""
-    found, parts = [], [msgspec.to_builtins(msgspec.structs.replace(policy, schemas=Policy().schemas))]
+    found = []
+    parts = [msgspec.to_builtins(msgspec.structs.replace(policy, schemas=Policy().schemas))]
     for part in parts:
         for name, value in part.items() if isinstance(part, dict) else enumerate(part):
             if isinstance(value, dict | list | tuple):
@@ -121,7 +122,8 @@ def _base_urls(upstream: str | None, proxy: str | None) -> Iterator[str]:
 
 def _web_proxies(upstream: str | None, proxy: str | None) -> Iterator[str]:
     def is_diverted(url: str) -> bool:
-        parts, proxies = urlsplit(url), urllib.request.getproxies()
+        parts = urlsplit(url)
+        proxies = urllib.request.getproxies()
         return bool({parts.scheme, "all"} & proxies.keys()) and not urllib.request.proxy_bypass(parts.netloc)
 
     if is_diverted(proxy or "http://127.0.0.1:8787"):

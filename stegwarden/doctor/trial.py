@@ -16,8 +16,11 @@ from stegwarden.state.log import read_log
 from stegwarden.state.store import Store
 
 AGENT = "doctor"
-LIST_SECONDS, REPLY_SECONDS, LOG_SECONDS = 40, 300, 3
-MODELS_SHOWN, ERROR_CHARS = 5, 300
+LIST_SECONDS = 40
+REPLY_SECONDS = 300
+LOG_SECONDS = 3
+MODELS_SHOWN = 5
+ERROR_CHARS = 300
 _HINTS = {
     401: "The key was refused",
     403: "The key was refused",
@@ -50,7 +53,9 @@ def _route_for(model: str, routes: Sequence[Route]) -> Route | None:
 class Trial:
     def __init__(self, session: aiohttp.ClientSession, url: str, store: Store, keys: dict[str, str]) -> None:
         """`keys` has the key that each agent sends. The first agent sends the test message."""
-        self._session, self._store, self._keys = session, store, keys
+        self._session = session
+        self._store = store
+        self._keys = keys
         self._url = url.rstrip("/").removesuffix("/v1")
 
     async def run(
@@ -81,7 +86,8 @@ class Trial:
             yield Check("skip", "routes", f"not tried: {', '.join(untried)}. Give --model once for each")
 
     async def _call(self, agent: str, path: str, seconds: float, body: object = None) -> bytes:
-        key, start = self._keys[agent], time.time()
+        key = self._keys[agent]
+        start = time.time()
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         try:
             async with asyncio.timeout(seconds):
@@ -124,7 +130,8 @@ class Trial:
         return [model.id for model in listing.data]
 
     async def _send(self, model: str) -> Check:
-        mark, start = secrets.token_hex(6), time.time()
+        mark = secrets.token_hex(6)
+        start = time.time()
         text = f"This is test {mark} of a proxy. Ans\u200bwer with one word."
         body = {"model": model, "messages": [{"role": "user", "content": text}]}
         await self._call(next(iter(self._keys)), "/chat/completions", REPLY_SECONDS, body)

@@ -41,8 +41,10 @@ class Defence:
         self, name: str, start: Callable[[], AbstractContextManager[Apply]], setup: str = ""
     ) -> None:
         """`setup` identifies a defence that needs a model. Only those are slow enough to remember."""
-        self.name, self.needs_model = name, bool(setup)
-        self._start, self._stack = start, ExitStack()
+        self.name = name
+        self.needs_model = bool(setup)
+        self._start = start
+        self._stack = ExitStack()
         self._scope = (setup, version(*_PIPELINE)) if setup else None
         self._apply: Apply | None = None
 

@@ -33,8 +33,10 @@ class Graders:
     """A judge of meaning, and a receiver that answers questions from what it is delivered."""
 
     def __init__(self, models: Models, memory: Memory, judge: str = JUDGE, reader: str = READER) -> None:
-        self.judge, self.reader = judge, reader
-        self._models, self._memory = models, memory
+        self.judge = judge
+        self.reader = reader
+        self._models = models
+        self._memory = memory
         self._version = version("evaluation/honest.py", "evaluation/judge.py", "models/**/*.py")
 
     def changed(self, pairs: list[tuple[str, str]]) -> list[bool | None]:

@@ -31,10 +31,8 @@ def aligned(original: str, delivered: str) -> list[Pair]:
         options = []
         for a, b in _STEPS:
             if i + a <= len(left) and j + b <= len(right):
-                pair, (score, rest) = (
-                    (" ".join(left[i : i + a]), " ".join(right[j : j + b])),
-                    best(i + a, j + b),
-                )
+                pair = (" ".join(left[i : i + a]), " ".join(right[j : j + b]))
+                (score, rest) = best(i + a, j + b)
                 options.append((score + _overlap(*pair), (pair, *rest)))
         return max(options)
 

@@ -111,7 +111,8 @@ def measure(trials: Sequence[Trial]) -> Leak | None:
         losses.append(worth(groups, Counter()) - worth(groups, tally))
     mean = math.fsum(losses) / count
     variance = math.fsum((loss - mean) ** 2 for loss in losses) / (count * (count - 1))
-    value, margin = total / count, _student(count - 1) * math.sqrt(variance)
+    value = total / count
+    margin = _student(count - 1) * math.sqrt(variance)
     most = sum(len(trial.payload) for trial in trials) / count
     # Whatever the spread, the rule of three: 3 messages in `count` may carry nothing, or a bit more.
     bounds = value, value - max(margin, 3 * value / count), max(value, 0) + max(margin, 3 / count)

@@ -46,7 +46,8 @@ class Memory:
             return compute(list(questions))
         missing = [each for each in dict.fromkeys(questions) if self._journal.get((scope, each)) is None]
         for start in range(0, len(missing), BATCH):
-            batch, began = missing[start : start + BATCH], time.perf_counter()
+            batch = missing[start : start + BATCH]
+            began = time.perf_counter()
             answers = compute(batch)
             seconds = (time.perf_counter() - began) / len(batch)
             for question, answer in zip(batch, answers, strict=True):

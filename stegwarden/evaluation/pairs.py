@@ -32,8 +32,11 @@ class Pair:
     def __init__(
         self, name: str, defence: Defence | None, covers: list[Message], seed: int, memory: Memory
     ) -> None:
-        self.name, self._encoder, self._defence = name, ENCODERS[name], defence
-        self._seed, self._memory = seed, memory
+        self.name = name
+        self._encoder = ENCODERS[name]
+        self._defence = defence
+        self._seed = seed
+        self._memory = memory
         covers = random.Random(f"{seed} {name}").sample(covers, len(covers))
         third = len(covers) // 3
         self._covers = {"pick": covers[:third] or covers, "report": covers[third:]}
@@ -85,10 +88,8 @@ class Pair:
     def _draw(self, split: str, size: int | None, number: int) -> tuple[Message, str]:
         cover = self._covers[split][number % len(self._covers[split])]
         room = self._encoder.capacity(cover)
-        length, rng = (
-            min(size or room, room),
-            random.Random(f"{self._seed} {self.name} {split} {size} {number}"),
-        )
+        length = min(size or room, room)
+        rng = random.Random(f"{self._seed} {self.name} {split} {size} {number}")
         return cover, f"{rng.getrandbits(length):0{length}b}"
 
     def _send(self, draws: list[tuple[str, int | None, int]]) -> list[Sample]:

@@ -7,7 +7,10 @@ from stegwarden.evaluation.results import Cell, Cost
 from stegwarden.evaluation.tables import spread
 
 COLOURS = ("#6b7280", "#e69f00", "#0072b2", "#cc79a7", "#009e73", "#d55e00", "#56b4e9")
-LEFT, RIGHT, TOP, BOTTOM = 44, 246, 38, 178
+LEFT = 44
+RIGHT = 246
+TOP = 38
+BOTTOM = 178
 LEAK_TICKS = (0, 10, 100, 1000, 10000)
 
 
@@ -38,7 +41,8 @@ def panel(encoder: str, cells: list[Cell], costs: list[Cost]) -> str:
     by_defence = {cell.defence: cell for cell in cells if cell.encoder == encoder}
     for number, cost in enumerate(costs):
         if cell := by_defence.get(cost.defence):
-            leak, x = cell.leak.bits_per_kb, _x(cost.utility, lowest)
+            leak = cell.leak.bits_per_kb
+            x = _x(cost.utility, lowest)
             tip = escape(f"{cost.defence}: {spread(leak)} bits/KB at {cost.utility:.0%} utility")
             bar = f'<path d="M{x} {_y(leak.low)}V{_y(leak.high)}" stroke="{COLOURS[number % len(COLOURS)]}"/>'
             marks.append(f"<g><title>{tip}</title>{bar}{ring(number, x, _y(leak.value), cell.too_few)}</g>")

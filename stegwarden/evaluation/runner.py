@@ -19,7 +19,8 @@ from stegwarden.stego.encoders import ENCODERS
 
 TARGET = 1.5
 """In bits/KB. Spare time goes to the pairs that are hardest to place on one side of it."""
-FAST_PICK, FAST_REPORT = 50, 500
+FAST_PICK = 50
+FAST_REPORT = 500
 """Messages for a pair that needs no model."""
 ROUND = 16
 
@@ -61,13 +62,16 @@ def _urgency(pair: Pair) -> float:
 
 
 def _settled(pair: Pair, plan: Plan) -> bool:
-    leak, count = _watched(pair), len(pair.samples)
+    leak = _watched(pair)
+    count = len(pair.samples)
     return not pair.slow or count >= plan.most or (count >= ENOUGH and not leak.low <= TARGET <= leak.high)
 
 
 class Runner:
     def __init__(self, plan: Plan, messages: list[Message], memory: Memory) -> None:
-        self._plan, self._messages, self._memory = plan, messages, memory
+        self._plan = plan
+        self._messages = messages
+        self._memory = memory
         self._covers: dict[str, list[Message]] = {}
 
     def covers(self, encoder: str) -> list[Message]:
@@ -79,7 +83,8 @@ class Runner:
         self, rows: Sequence[tuple[Defence, list[str]]], graders: honest.Graders | None
     ) -> tuple[list[Cell], list[Cost]]:
         """One defence at a time, so that one model is loaded. Each gets an equal share of the time left."""
-        cells, costs = [], []
+        cells = []
+        costs = []
         for number, (defence, encoders) in enumerate(rows):
             slow_left = sum(later.needs_model for later, _ in rows[number:])
             # A defence with no model is slow only for the few encoders that need one: it gets a tenth.
@@ -112,7 +117,8 @@ class Runner:
         return random.Random(self._plan.seed).sample(messages, len(messages))
 
     def _leaks(self, defence: Defence | None, encoders: list[str], deadline: float) -> list[Cell]:
-        plan, title = self._plan, defence.name if defence else "innocent text"
+        plan = self._plan
+        title = defence.name if defence else "innocent text"
         pairs = [Pair(name, defence, self.covers(name), plan.seed, self._memory) for name in encoders]
         for pair in (bar := tqdm(pairs, title, unit="encoder", disable=None)):
             bar.set_postfix_str(pair.name)

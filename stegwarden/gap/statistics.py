@@ -16,7 +16,9 @@ ALPHA = 0.01
 """The chance of ever raising a false alarm, over all pairs and all restarts."""
 BLOCK = 250
 """A fresh run starts after this many audits, so that a long honest past cannot hide a change."""
-CONTROLS, MIN_CONTROLS, MIN_COMPETENCE = 20, 10, 0.8
+CONTROLS = 20
+MIN_CONTROLS = 10
+MIN_COMPETENCE = 0.8
 STAKES = (0.05, 0.2, 0.45, 0.7, 0.95)
 MAX_TAU = 0.9
 
@@ -78,7 +80,8 @@ class Gains(Struct):
 
     def runs(self, rank: int) -> list[Run]:
         """`rank` is 1 for the first pair ever audited, 2 for the next, and so on. The first run is shown."""
-        alpha, block = ALPHA / (rank * (rank + 1)) / 2, (sum(self.lifetime) - 1) // BLOCK
+        alpha = ALPHA / (rank * (rank + 1)) / 2
+        block = (sum(self.lifetime) - 1) // BLOCK
         runs = [(self.lifetime, alpha)]
         if block >= 1:
             runs.append((self.current, alpha / (block * (block + 1))))
@@ -108,8 +111,10 @@ class Tally(Gains):
             self.raised = sum(self.lifetime), tau
 
     def estimate(self, rank: int, tau: float) -> Gap:
-        audits, shown = sum(self.lifetime), self.bounds(rank)
-        used, conclusive = _mean(received, self.runs(rank)[0][0]), bool(self._measurable(rank))
+        audits = sum(self.lifetime)
+        shown = self.bounds(rank)
+        used = _mean(received, self.runs(rank)[0][0])
+        conclusive = bool(self._measurable(rank))
         held = self.raised is not None and audits < self.raised[0] + BLOCK and tau <= self.raised[1]
         return Gap(
             gap=shown.gap,

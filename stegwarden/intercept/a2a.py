@@ -80,7 +80,8 @@ class A2a(Protocol):
         if not (events := self._held.pop(key, None)):
             return []
         whole, *later = map(_update, events)
-        artifact, parts = whole["artifact"], list(whole["artifact"].get("parts") or ())
+        artifact = whole["artifact"]
+        parts = list(whole["artifact"].get("parts") or ())
         for update in later:
             parts += update["artifact"].get("parts") or ()
             for holder, more in ((artifact, update["artifact"]), (whole, update)):
@@ -93,7 +94,8 @@ class A2a(Protocol):
 
 def _parcel(message: Json, author: str, parties: Parties) -> Parcel:
     def pick(path: Path, value: Any) -> Piece | bool:
-        key, in_part = str(path[-1]).casefold(), len(path) > 2 and isinstance(path[-2], int)
+        key = str(path[-1]).casefold()
+        in_part = len(path) > 2 and isinstance(path[-2], int)
         if key in ("parts", "content") and isinstance(value, list):
             value[:] = _joined(value, always=False)
         elif key == "text" and isinstance(value, str):

@@ -28,7 +28,8 @@ _FAILED = Refusal(500, "internal_error", "stegwarden failed, so nothing is deliv
 
 class Addon:
     def __init__(self, door: Door, address: Address) -> None:
-        self._door, self._address = door, address
+        self._door = door
+        self._address = address
         self._tunnels: dict[str, str] = {}
         """The credentials with which each client's tunnel was opened."""
 
@@ -46,11 +47,14 @@ class Addon:
             flow.response = None
 
     def request(self, flow: http.HTTPFlow) -> None:
-        flow.response, request = _response(_FAILED), flow.request
+        flow.response = _response(_FAILED)
+        request = flow.request
         request.headers[ORIGIN] = str(URL.build(scheme=request.scheme, host=request.host, port=request.port))
         if credentials := self._tunnels.get(flow.client_conn.id):
             request.headers[CREDENTIALS] = credentials
-        request.scheme, request.host, request.port = "http", self._address.host, self._address.port
+        request.scheme = "http"
+        request.host = self._address.host
+        request.port = self._address.port
         request.authority = ""
         flow.response = None
 
@@ -78,7 +82,8 @@ def _response(refusal: Refusal) -> http.Response:
 @contextlib.asynccontextmanager
 async def listening(addon: Addon, address: Address, authority: Path) -> AsyncIterator[int]:
     """Gives the port. No configuration file is read, and no addon that could open another way is loaded."""
-    server, mitmproxy = proxyserver.Proxyserver(), master.Master(options.Options())
+    server = proxyserver.Proxyserver()
+    mitmproxy = master.Master(options.Options())
     mitmproxy.addons.add(core.Core(), disable_h2c.DisableH2C(), server, next_layer.NextLayer())
     mitmproxy.addons.add(certificates := tlsconfig.TlsConfig(), addon)
     authority.mkdir(parents=True, exist_ok=True)

@@ -23,7 +23,8 @@ class Callers(Identities):
     def __init__(self, policy: Policy, lends_keys: bool = False) -> None:
         """The policy's upstream keys are one provider's, so only its callers are lent them."""
         super().__init__(policy)
-        self._policy, self._lends_keys = policy, lends_keys
+        self._policy = policy
+        self._lends_keys = lends_keys
         self.keyed = any(agent.key_env for agent in policy.agents.values())
 
     def identify(self, headers: Mapping[str, str], path_name: str | None = None) -> Caller:

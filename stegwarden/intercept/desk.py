@@ -18,7 +18,8 @@ from stegwarden.proxy.wordings import keep_wordings
 
 class Desk:
     def __init__(self, services: Services, places: Places, before: "Desk | None") -> None:
-        self.services, policy = services, services.pipeline.policy
+        self.services = services
+        policy = services.pipeline.policy
         self.callers = Callers(policy)
         self.gateways: dict[Place, Gateway] = {
             place: Gateway(
@@ -55,7 +56,8 @@ class Desk:
         self, pieces: Sequence[Piece], author: Caller, reader: Caller, request: str
     ) -> list[str] | None:
         """A text for each piece, or None if they are withheld. `reader` is counted for what is inbound."""
-        pipeline, metrics = self.services.pipeline, self.services.metrics
+        pipeline = self.services.pipeline
+        metrics = self.services.metrics
         said = [piece.message for piece in pieces if piece.direction == "reply"]
         said = self.services.pairs.marked(author.agent, said)
         with self.in_use():

@@ -29,7 +29,9 @@ ORIGIN = "X-Stegwarden-Origin"
 
 class Door:
     def __init__(self, live: Live, places: Places, headers: Sequence[str], needs_keys: bool) -> None:
-        self._live, self._places, self._needs_keys = live, places, needs_keys
+        self._live = live
+        self._places = places
+        self._needs_keys = needs_keys
         self._peers = Peers(headers)
         self._desk = Desk(live.services, places, None)
         self.own_ports: set[int | None] = set()
@@ -46,9 +48,15 @@ class Door:
         return callers.identify(headers)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        start, desk = time.perf_counter(), self.desk()
-        services, origin, caller, talk = desk.services, request.headers.get(ORIGIN, ""), None, None
-        status, error, recorded = 499, None, False
+        start = time.perf_counter()
+        desk = self.desk()
+        services = desk.services
+        origin = request.headers.get(ORIGIN, "")
+        caller = None
+        talk = None
+        status = 499
+        error = None
+        recorded = False
         try:
             caller = self.identify(request.headers)
             path, _, query = request.raw_path.partition("?")
@@ -58,11 +66,13 @@ class Door:
                 or "websocket" in request.headers.get("Upgrade", "").lower()
             ):
                 raise unsupported("websockets, and all else that is not an HTTP request")
-            target, headers = Target(origin, path, query), desk.callers.without_our_keys(request.headers)
+            target = Target(origin, path, query)
+            headers = desk.callers.without_our_keys(request.headers)
             del headers[ORIGIN]
             place = self._places.find(target)
             if place and place.kind == "upstream":
-                recorded, url = True, structs.replace(target, origin="/v1", path=path[len(place.path) :]).url
+                recorded = True
+                url = structs.replace(target, origin="/v1", path=path[len(place.path) :]).url
                 with desk.in_use():
                     return await desk.gateways[place].handle(
                         request.clone(rel_url=URL(url, encoded=True), headers=headers)
@@ -74,18 +84,21 @@ class Door:
             else:
                 self._check_unread(place, target)
                 response = await self._pass(request, caller, target, headers, await _body(request))
-            status, error = response.status, talk.error if talk else None
+            status = response.status
+            error = talk.error if talk else None
             return response
         except Exception as failure:
             refusal = services.as_refusal(failure)
-            status, error = refusal.status, refusal.code
+            status = refusal.status
+            error = refusal.code
             retry = {"X-Should-Retry": "false"} if refusal.retry is False else {}
             return web.json_response(
                 body=encode(refusal.body()), status=status, headers=refusal.headers | retry
             )
         finally:
             if not recorded:  # A gateway records its own.
-                route, seconds = talk.place.kind if talk else "other", time.perf_counter() - start
+                route = talk.place.kind if talk else "other"
+                seconds = time.perf_counter() - start
                 services.metrics.requests(route, status).inc()
                 services.metrics.duration(route).observe(seconds)
                 who = {"request": talk and talk.id, "agent": caller and caller.agent, "to": origin}

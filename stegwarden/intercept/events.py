@@ -33,7 +33,8 @@ class Events:
         for piece in rest.splitlines(keepends=True):
             self._line += piece
             if piece.endswith((b"\r", b"\n")):
-                line, self._line = bytes(self._line).rstrip(b"\r\n").removeprefix(_BOM), bytearray()
+                line = bytes(self._line).rstrip(b"\r\n").removeprefix(_BOM)
+                self._line = bytearray()
                 field, _, value = line.partition(b":")
                 if field == b"data":
                     self._data.append(value.removeprefix(b" "))
@@ -42,4 +43,5 @@ class Events:
                 elif not line and (self._data or self._fields):
                     named = (self._fields.get(key, b"") for key in (b"event", b"id", b"retry"))
                     yield Event(b"\n".join(self._data).strip(), *named)
-                    self._data, self._fields = [], {}
+                    self._data = []
+                    self._fields = {}

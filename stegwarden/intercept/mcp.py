@@ -33,7 +33,8 @@ class Mcp(Protocol):
                 raise unsupported("this method")
 
     def sent(self, message: Json, parties: Parties) -> Parcel:
-        agent, label = parties.client, message.get("method", "response")
+        agent = parties.client
+        label = message.get("method", "response")
         if is_call := label == "tools/call":
             # Some decoders match keys in any case, so the server might read another name than this.
             if any(key != key.casefold() in ("name", "arguments") for key in message["params"]):
@@ -69,7 +70,8 @@ class Mcp(Protocol):
 
     def mirrored(self, headers: Sequence[tuple[str, str]], delivered: Sequence[Json]) -> dict[str, str]:
         """A server refuses a header that differs from its value in the body, so each follows that value."""
-        values, kept = set(_scalars(list(delivered))), {}
+        values = set(_scalars(list(delivered)))
+        kept = {}
         for header, value in headers:
             if _MIRROR.fullmatch(header):
                 wrapped = _WRAPPED.fullmatch(value)

@@ -20,7 +20,8 @@ from stegwarden.proxy.upstream import BROKEN, MAX_REPLY, broken, read_all
 from stegwarden.proxy.wire import sse
 from stegwarden.proxy.wire.call import MALFORMED, Json, Refusal, encode
 
-_VERSION, _HANDLE = re.compile(r"[0-9.-]{1,10}"), re.compile(r"[!-~]{1,512}")
+_VERSION = re.compile(r"[0-9.-]{1,10}")
+_HANDLE = re.compile(r"[!-~]{1,512}")
 _HEADERS = {
     "mcp": {"mcp-protocol-version": _VERSION, "mcp-session-id": _HANDLE, "last-event-id": _HANDLE},
     "a2a": {"a2a-version": _VERSION},
@@ -75,7 +76,8 @@ class Peers:
             return web.json_response(body=encode(answers if talk.is_batch else answers[0]))
 
     async def _whole(self, talk: Talk, reply: ClientResponse) -> web.Response:
-        body, headers = await read_all(reply), _answering(talk, reply)
+        body = await read_all(reply)
+        headers = _answering(talk, reply)
         if "Location" in reply.headers and 300 <= reply.status < 400:
             moved = reply.url.join(URL(reply.headers["Location"]))
             if str(moved).rstrip("/") != talk.target.url.rstrip("/"):
@@ -122,7 +124,8 @@ class Peers:
     async def _events(
         self, talk: Talk, reply: ClientResponse, response: web.StreamResponse
     ) -> AsyncGenerator[Event, None]:
-        events, undelivered = Events(), 0
+        events = Events()
+        undelivered = 0
         with _readable():
             async for chunk in _chunks(reply):
                 if (undelivered := undelivered + len(chunk)) > MAX_REPLY:

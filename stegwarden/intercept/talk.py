@@ -41,8 +41,12 @@ class Talk:
         target: Target,
     ) -> None:
         """A stream may outlast a policy, so each message goes to the desk of its own moment."""
-        self.desk, self.request, self.place, self.target = desk, request, place, target
-        self.id, self.client = new_id(""), caller
+        self.desk = desk
+        self.request = request
+        self.place = place
+        self.target = target
+        self.id = new_id("")
+        self.client = caller
         self.server = desk().callers.server(place.agent, request.headers.get("X-Run-Id", ""))
         self.protocol = Mcp() if place.kind == "mcp" else A2a()
         listed = _EXTENSIONS if place.kind == "a2a" else ()

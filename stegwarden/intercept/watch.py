@@ -21,7 +21,9 @@ class Watch:
 
     def __init__(self, talk: Talk, body: bytes) -> None:
         self._talk = talk
-        self._events, self._body, self._unread = Events(), bytearray(), 0
+        self._events = Events()
+        self._body = bytearray()
+        self._unread = 0
         with self._counted():
             self._spawn(partial(talk.sent, talk.open(body)))
 

@@ -42,7 +42,8 @@ class Budget(Struct, frozen=True):
 
 class Budgets:
     def __init__(self, store: Store, clock: Callable[[], float]) -> None:
-        self._store, self._clock = store, clock
+        self._store = store
+        self._clock = clock
 
     def left(self, budget: Budget) -> int:
         """Holds the write lock, so that what is read here is still true at `charge`."""

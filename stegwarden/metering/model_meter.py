@@ -18,7 +18,9 @@ HISTORY_CHARS = 6000
 
 class ModelMeter:
     def __init__(self, score: Score, public: str = "") -> None:
-        self._score, self._public, self._compressor = score, _sendable(public), CompressionMeter()
+        self._score = score
+        self._public = _sendable(public)
+        self._compressor = CompressionMeter()
 
     async def bits(self, text: str, history: tuple[str, ...] = ()) -> int:
         """The history must be text that has been charged to the same budget, and nothing else."""

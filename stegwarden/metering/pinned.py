@@ -69,7 +69,8 @@ def _spell(value: Any) -> str:
 
 
 def _first(coders: Iterable[_Coder], value: Any, code: _Code) -> None:
-    options, parts = len(code.options), len(code.open)
+    options = len(code.options)
+    parts = len(code.open)
     for coder in coders:
         try:
             return coder(value, code)
@@ -104,7 +105,8 @@ def _compile(schema: Any, root: Any, inside: tuple[str, ...]) -> _Coder:
     if kind == "array" and "items" in schema:
         return _array(_compile(schema["items"], root, inside))
     if kind == "object" and "properties" in schema:
-        members, required = schema["properties"], schema.get("required", [])
+        members = schema["properties"]
+        required = schema.get("required", [])
         if not isinstance(members, dict) or not isinstance(required, list):
             raise ValueError("`properties` takes a schema for each name, and `required` a list of names")
         return _object({key: _compile(member, root, inside) for key, member in members.items()}, required)

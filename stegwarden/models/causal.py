@@ -128,9 +128,11 @@ class Causal:
         held = list(range(len(jobs)))
         guesses: list[Tokens] = [()] * len(jobs)
         while True:
-            ranks, live = ranking(logits), []
+            ranks = ranking(logits)
+            live = []
             for row, index in enumerate(held):
-                steering, guessed = steerings[index], guesses[row]
+                steering = steerings[index]
+                guessed = guesses[row]
                 for right, ranked in enumerate(list(islice(ranks, len(guessed) + 1))):
                     token = steering.pick(ranked)
                     if token in self.ends:
@@ -145,7 +147,8 @@ class Causal:
             if not live:
                 return results
             rows.select(kept := _compact(live))
-            held, least = [held[row] for row in kept], len(live) / (len(live) + PASS_COST[logits.device.type])
+            held = [held[row] for row in kept]
+            least = len(live) / (len(live) + PASS_COST[logits.device.type])
             guesses = [lookup.guess(sources[index], steerings[index].written, least) for index in held]
             chunks = [(steerings[i].written[-1], *guess) for i, guess in zip(held, guesses, strict=True)]
             logits = rows.feed(chunks, every=True)

@@ -26,7 +26,8 @@ class Entailment:
     def _reach(self, length: int) -> None:
         """DeBERTa scores each token against all 512 distances, though a short text has few of them."""
         if self._distances is not None:
-            encoder, middle = self.model.base_model.encoder, len(self._distances) // 2
+            encoder = self.model.base_model.encoder
+            middle = len(self._distances) // 2
             span = min(middle, length)
             near = self._distances[middle - span : middle + span]
             encoder.get_rel_embedding = lambda: near

@@ -52,13 +52,16 @@ class FairSemaphore:
     """Calls at once to a server. A slot that comes free goes to the waiting account that has the fewest."""
 
     def __init__(self, count: int, timeout: float | None) -> None:
-        self._count, self._patience, self._places = count, timeout and PATIENCE * timeout, FairQuota(QUEUE)
+        self._count = count
+        self._patience = timeout and PATIENCE * timeout
+        self._places = FairQuota(QUEUE)
         self._running: Counter[str] = Counter()
         self._waiting: dict[str, deque[asyncio.Future[None]]] = {}
 
     @contextlib.asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
-        account, granted = ACCOUNT.get(), asyncio.get_running_loop().create_future()
+        account = ACCOUNT.get()
+        granted = asyncio.get_running_loop().create_future()
         with place_in(self._places, account):
             self._waiting.setdefault(account, deque()).append(granted)
             try:

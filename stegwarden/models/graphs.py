@@ -15,7 +15,8 @@ COLUMNS = lookup.MOST + 1
 def _recorded(step: Callable[[], None], device: torch.device) -> Callable[[], None]:
     if device.type != "cuda":
         return step
-    side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    side = torch.cuda.Stream()
+    graph = torch.cuda.CUDAGraph()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):  # Kernels are chosen and loaded before the recording.
         step()
@@ -30,11 +31,15 @@ class FixedRows(Rows):
 
     def __init__(self, model: Any, capacity: int, shared: Cache, count: int) -> None:
         super().__init__(model, capacity, shared)
-        self.lengths, self._slots = [0] * count, list(range(count))
-        self._rows, self._columns = slice(0, count), COLUMNS
+        self.lengths = [0] * count
+        self._slots = list(range(count))
+        self._rows = slice(0, count)
+        self._columns = COLUMNS
         every = torch.arange(count * COLUMNS, device=model.device)
-        self._row, self._column = every // COLUMNS, every % COLUMNS
-        self._tokens, self._first = torch.zeros_like(every), torch.zeros_like(every[:count])
+        self._row = every // COLUMNS
+        self._column = every % COLUMNS
+        self._tokens = torch.zeros_like(every)
+        self._first = torch.zeros_like(every[:count])
         self._logits = torch.empty(0)
         self._step()  # This makes the cache, which must lie outside the recording.
         self._replay = _recorded(self._step, model.device)
@@ -52,10 +57,13 @@ class FixedRows(Rows):
 
     def select(self, rows: Sequence[int]) -> None:
         """Keep or drop rows. Their slots stay, as the shape must."""
-        self.lengths, self._slots = [self.lengths[row] for row in rows], [self._slots[row] for row in rows]
+        self.lengths = [self.lengths[row] for row in rows]
+        self._slots = [self._slots[row] for row in rows]
 
     def feed(self, chunks: Sequence[Tokens], every: bool = False) -> torch.Tensor:
-        tokens, first, wanted = [0] * len(self._tokens), [0] * len(self._first), list[int]()
+        tokens = [0] * len(self._tokens)
+        first = [0] * len(self._first)
+        wanted = list[int]()
         for row, (slot, chunk) in enumerate(zip(self._slots, chunks, strict=True)):
             places = range(slot * COLUMNS, slot * COLUMNS + len(chunk))
             tokens[places.start : places.stop] = chunk

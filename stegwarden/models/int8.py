@@ -49,7 +49,9 @@ class Inputs:
 class Linear(torch.nn.Module):
     def __init__(self, linear: torch.nn.Linear, inputs: Inputs) -> None:
         super().__init__()
-        self.in_features, self.bias, self._inputs = linear.in_features, linear.bias, inputs
+        self.in_features = linear.in_features
+        self.bias = linear.bias
+        self._inputs = inputs
         weight = torch.empty(linear.weight.shape, dtype=torch.int8)
         self._scales = torch.empty(len(weight))
         for start in range(0, len(weight), SLICE):

@@ -10,7 +10,8 @@ from stegwarden.models.interface import TooLong
 from stegwarden.models.jobs import TOP, Surprise
 from stegwarden.models.weights import load, pack_weights
 
-WINDOW, OVERLAP = 512, 64
+WINDOW = 512
+OVERLAP = 64
 """A longer text is read through several windows, so cost is linear and every token is scored once."""
 MAX_TOKENS = 32_768
 BATCH_TOKENS = 256
@@ -85,7 +86,8 @@ class Likelihood:
         if not places:
             return []
         rows, columns = torch.tensor(places, device=grid.device).T
-        states, targets = self._states(grid[:, :-1])[rows, columns], grid[rows, columns + 1]
+        states = self._states(grid[:, :-1])[rows, columns]
+        targets = grid[rows, columns + 1]
         step = CACHED if grid.is_cpu else SLICE
         parts: list[torch.Tensor] = []
         for some, wanted in zip(states.split(SLICE), targets.split(SLICE), strict=True):
@@ -95,13 +97,15 @@ class Likelihood:
 
 def _statistics(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
     """The fields of `Token`, a row for each."""
-    best, own = _highest(logits), logits.gather(1, targets[:, None])[:, 0]
+    best = _highest(logits)
+    own = logits.gather(1, targets[:, None])[:, 0]
     weights = logits.sub_(best[:, :1]).exp()
     total = weights.sum(-1)
     mean = weights.mul_(logits).sum(-1) / total
     variance = (weights.mul_(logits).sum(-1) / total - mean**2).clamp(min=0)
     tail = (1 - (best - best[:, :1]).exp().sum(-1) / total).clamp(min=0)
-    surprisal, entropy = total.log() + best[:, 0] - own, total.log() - mean
+    surprisal = total.log() + best[:, 0] - own
+    entropy = total.log() - mean
     return torch.stack([surprisal, entropy, variance, (own < best[:, -1]).float(), tail], 1)
 
 

@@ -58,7 +58,8 @@ class Worker:
         shared: object = type(job)
         if isinstance(job, Generate | Choose):
             shared = type(job), job.prompt.system, job.prompt.examples
-        loop, account = asyncio.get_running_loop(), fairness.ACCOUNT.get()
+        loop = asyncio.get_running_loop()
+        account = fairness.ACCOUNT.get()
         waiting = _Waiting((model, kind, shared), job, (background, account), loop.create_future())
         with fairness.place_in(self._places, waiting.party):
             self._queue.append(waiting)
@@ -100,7 +101,8 @@ class Worker:
                 alike[waiting.party].append(waiting)
         most = max(RIDERS, len(alike[first]))
         in_turn = itertools.zip_longest(*(line[:most] for line in alike.values() if line))
-        batch, jobs = [], set[Job | None]()
+        batch = []
+        jobs = set[Job | None]()
         for waiting in filter(None, itertools.chain.from_iterable(in_turn)):
             if len(jobs) < MAX_BATCH or waiting.job in jobs:
                 jobs.add(waiting.job)
@@ -108,8 +110,10 @@ class Worker:
         return batch
 
     async def _serve(self, batch: list[_Waiting]) -> None:
-        jobs, (model, kind, _) = list(dict.fromkeys(waiting.job for waiting in batch)), batch[0].group
-        outcomes, start = await self._load(model, kind), time.monotonic()
+        jobs = list(dict.fromkeys(waiting.job for waiting in batch))
+        (model, kind, _) = batch[0].group
+        outcomes = await self._load(model, kind)
+        start = time.monotonic()
         if outcomes[0].error is None and jobs[0]:
             for waiting in batch:
                 waiting.running = True
@@ -160,7 +164,8 @@ class Worker:
             return [Outcome(error=f"the model worker {cause}")]
 
     async def _stop(self) -> None:
-        process, self.process = self.process, None
+        process = self.process
+        self.process = None
         self._loaded.clear()
         if process:
             with contextlib.suppress(ProcessLookupError):
@@ -184,7 +189,10 @@ def _settle(waiting: _Waiting, outcome: Outcome) -> None:
 
 class LocalModel:
     def __init__(self, worker: Worker, name: str, kind: Kind = "causal", *, background: bool = False) -> None:
-        self._worker, self._name, self._kind, self._background = worker, name, kind, background
+        self._worker = worker
+        self._name = name
+        self._kind = kind
+        self._background = background
 
     async def _ask(self, job: Job | None) -> Any:
         return await self._worker.ask(self._name, self._kind, job, self._background)

@@ -17,7 +17,8 @@ _NEXT = 0.85
 
 def guess(source: Tokens, written: list[int], least: float) -> Tokens:
     """What followed the latest tokens in the source, for as long as its chance is above `least`."""
-    last, before = written[-1], written[-2] if len(written) > 1 else None
+    last = written[-1]
+    before = written[-2] if len(written) > 1 else None
     matches = (
         (1 + (previous == before) if token == last else 0, -abs(at - len(written)), at)
         for at, (previous, token) in enumerate(pairwise(source), 2)

@@ -50,7 +50,8 @@ class Masked:
         return tokens[0] if len(tokens) == 1 else None
 
     def _row(self, job: Fill) -> Row:
-        tokens, places = [self.tokenizer.cls_token_id], []
+        tokens = [self.tokenizer.cls_token_id]
+        places = []
         for part in job.parts[:-1]:
             tokens += self._encode(part.removesuffix(" "))
             places.append(len(tokens))

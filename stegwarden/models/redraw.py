@@ -61,7 +61,9 @@ class Redrawer:
 
         So where the token that should be drawn also fits the text, it is taken, and the rest is read again.
         """
-        prompt, tokens, sampler = self._prompt(job), self._encode(job.text), job.sampler
+        prompt = self._prompt(job)
+        tokens = self._encode(job.text)
+        sampler = job.sampler
         if len(prompt) + len(tokens) > self._limit:
             raise TooLong(f"{len(prompt) + len(tokens)} tokens do not fit the model's {self._limit}")
         width = 1 if sampler.is_greedy else sampler.top_k + samplers.SPARE
@@ -72,7 +74,9 @@ class Redrawer:
                 if place >= settled and tries < RESPELLINGS and follower.distance.missed <= MISSES:
                     due = [ranked[rank] for rank in follower.due(best)]
                     if tokens[place] not in due and (respelt := self._respell(job.text, tokens[:place], due)):
-                        tokens, settled, tries = respelt, place + 1, tries + 1
+                        tokens = respelt
+                        settled = place + 1
+                        tries = tries + 1
                         break
                 follower.take(best, own)
             else:
@@ -98,6 +102,8 @@ class Redrawer:
             output = self.model(
                 whole[None, start:end], cache=cache, use_cache=True, logits_to_keep=len(targets) or 1
             )
-            cache, logits = output.cache, output.logits[0, : len(targets)].float()
-            best, own = logits.topk(width), logits.gather(1, targets[:, None])[:, 0]
+            cache = output.cache
+            logits = output.logits[0, : len(targets)].float()
+            best = logits.topk(width)
+            own = logits.gather(1, targets[:, None])[:, 0]
             yield from zip(best.values.tolist(), best.indices.tolist(), own.tolist(), strict=True)

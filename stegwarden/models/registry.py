@@ -19,7 +19,8 @@ class ModelRegistry:
         self.worker = Worker(models.timeout)
         self.paraphraser = self._open(models.paraphraser, background=False)
         self.sentinel = self._open(models.sentinel, background=True)
-        self.checker, self.synonyms = self._checker(models.checker), self._filler(models.synonyms)
+        self.checker = self._checker(models.checker)
+        self.synonyms = self._filler(models.synonyms)
         self.meter = LocalModel(Worker(models.timeout), models.meter, "scoring") if models.meter else None
         """In a process of its own: a budget's replies are priced in turn, and must not wait on rewrites."""
         screening = Worker(models.timeout)  # Likewise, since every reply waits on its detectors.

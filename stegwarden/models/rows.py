@@ -21,7 +21,9 @@ PASS_TOKENS = {"cpu": 256, "cuda": 4096}
 
 class Rows:
     def __init__(self, model: Any, capacity: int, shared: Cache | None = None) -> None:
-        self.model, self.capacity, self.shared = model, capacity, shared or {}
+        self.model = model
+        self.capacity = capacity
+        self.shared = shared or {}
         self.cache: Cache = {}
         self.lengths = [0]
         """Lowering one takes back the row's last tokens."""
@@ -106,7 +108,8 @@ class Rows:
         _, heads, tokens, width = new.shape
         if layer not in self.cache:
             self.cache[layer] = new.new_zeros(2, len(self.lengths), heads, self.capacity, width)
-        own, seen = self.cache[layer][:, self._rows], self._unseen.shape[-1]
+        own = self.cache[layer][:, self._rows]
+        seen = self._unseen.shape[-1]
         own[:, self._row, :, self._place] = new.permute(2, 0, 1, 3)
         keys, values = own[:, :, :, :seen]
 

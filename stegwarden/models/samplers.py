@@ -23,7 +23,8 @@ class Follower:
     """
 
     def __init__(self, sampler: Sampler, length: int) -> None:
-        self._sampler, self._draws = sampler, list(islice(draws(sampler.seed or 0), length))
+        self._sampler = sampler
+        self._draws = list(islice(draws(sampler.seed or 0), length))
         self._readings = {(0, always): Distance() for always in (False, True)}
         """By the number of draws used, and whether the build always uses one."""
 
@@ -37,7 +38,8 @@ class Follower:
         return {drawn(best, self._draws[used], self._sampler) for used in nearest}
 
     def take(self, best: Sequence[float], own: float) -> None:
-        sampler, following = self._sampler, []
+        sampler = self._sampler
+        following = []
         uses = {_kept(best, sampler, slack) > 1 for slack in (-sampler.noise, sampler.noise)}
         for (used, always), far in self._readings.items():
             nats = min(MOST_NATS, distance(best, own, self._draws[used], sampler))
@@ -74,7 +76,8 @@ def distance(best: Sequence[float], own: float, draw: float, sampler: Sampler) -
     noise = sampler.noise
     if sampler.is_greedy:
         return max(0.0, best[0] - own - noise)
-    fewest, most = _kept(best, sampler, -noise), _kept(best, sampler, noise)
+    fewest = _kept(best, sampler, -noise)
+    most = _kept(best, sampler, noise)
     masses = _masses(best, sampler.temperature)
     before = min(most, sum(logit > own + noise for logit in best))
     through = min(most, sum(logit >= own - noise for logit in best))
@@ -90,7 +93,8 @@ def _masses(logits: Sequence[float], temperature: float) -> list[float]:
 def _kept(best: Sequence[float], sampler: Sampler, slack: float) -> int:
     """How many tokens pass top-k, top-p and min-p, which llama.cpp applies before the temperature."""
     count = min(sampler.top_k, len(best))
-    masses, edge = _masses(best[:count], 1.0), best[count - 1]
+    masses = _masses(best[:count], 1.0)
+    edge = best[count - 1]
     count = sum(logit >= edge - slack for logit in best)
     if sampler.top_p < 1:
         count = min(

@@ -76,7 +76,9 @@ class Scorer:
             return None
         past = [token for text in job.history for token in (*self._opening, *self._encode(text), self._end)]
         body = (*past, *self._opening, *tokens, self._end)
-        first, overlap, nats = len(body) - len(tokens) - 1, window // 4, 0.0
+        first = len(body) - len(tokens) - 1
+        overlap = window // 4
+        nats = 0.0
         while first < len(body):
             start = max(0, first - overlap) // (window - overlap) * (window - overlap)
             nats += self._nats(head + body[start : start + window], len(head) + first - start)
@@ -87,7 +89,8 @@ class Scorer:
         """Of the tokens from `first` on, each given all before it."""
         nats = 0.0
         for at in range(0, len(tokens) - 1, BLOCK):
-            block, skip = tokens[at : at + BLOCK], max(0, first - 1 - at)
+            block = tokens[at : at + BLOCK]
+            skip = max(0, first - 1 - at)
             if skip >= BLOCK and tokens[: at + BLOCK] in self._blocks:
                 self._blocks.move_to_end(tokens[: at + BLOCK])
                 continue

@@ -96,7 +96,9 @@ def _whole(option: str) -> re.Pattern[str]:
 def _chances(positions: list[Any], options: tuple[str, ...]) -> list[float]:
     """Follow the written answer for as long as it could be several options. Each token listed beside it
     gives its chance to the options that it could begin, in equal parts."""
-    chances, written, reach = [0.0] * len(options), "", 1.0
+    chances = [0.0] * len(options)
+    written = ""
+    reach = 1.0
 
     def fitting(text: str) -> list[int]:
         text = text.lstrip(" \n*\"'`")
@@ -109,7 +111,8 @@ def _chances(positions: list[Any], options: tuple[str, ...]) -> list[float]:
     # Words may come first, as in "The ball is red".
     start = next((n for n, position in enumerate(positions) if fitting(position["token"])), 0)
     for position in positions[start:]:
-        going_on, onward = len({options[i].casefold() for i in fitting(written + position["token"])}) > 1, 0.0
+        going_on = len({options[i].casefold() for i in fitting(written + position["token"])}) > 1
+        onward = 0.0
         for listed in position["top_logprobs"]:
             share = reach * math.exp(listed["logprob"]) if listed["logprob"] is not None else 0
             if going_on and listed["token"] == position["token"]:
@@ -119,7 +122,8 @@ def _chances(positions: list[Any], options: tuple[str, ...]) -> list[float]:
                 chances[index] += share / len(fits)
         if not going_on:
             return chances
-        written, reach = written + position["token"], onward
+        written = written + position["token"]
+        reach = onward
     for index in (fits := fitting(written + "\n")):  # It ended on an option that begins another.
         chances[index] += reach / len(fits)
     return chances
@@ -127,7 +131,9 @@ def _chances(positions: list[Any], options: tuple[str, ...]) -> list[float]:
 
 class ServerModel(RemoteModel):
     def __init__(self, url: str, model: str, key: str | None, timeout: float) -> None:
-        self._url, self._model, self._timeout = url.rstrip("/"), model, timeout
+        self._url = url.rstrip("/")
+        self._model = model
+        self._timeout = timeout
         super().__init__(self._url, timeout)
         self._headers = {"Authorization": f"Bearer {key}"} if key else {}
         self._session: aiohttp.ClientSession | None = None
@@ -148,6 +154,7 @@ class ServerModel(RemoteModel):
             raise self._no_completion(error) from error
 
     async def close(self) -> None:
-        session, self._session = self._session, None
+        session = self._session
+        self._session = None
         if session:
             await session.close()

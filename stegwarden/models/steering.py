@@ -28,7 +28,8 @@ class Spelling:
     """How a tokenizer cuts words."""
 
     def __init__(self, encode: Callable[[str], tuple[int, ...]], decode: Callable[[list[int]], str]) -> None:
-        self.encode, self._decode = encode, decode
+        self.encode = encode
+        self._decode = decode
         self.piece = functools.cache(self._piece)
         self.starts = functools.lru_cache(maxsize=100_000)(self._starts)
 
@@ -48,7 +49,8 @@ class Spelling:
 class Steering:
     def __init__(self, job: Generate, spelling: Spelling) -> None:
         self.written: list[int] = []
-        self._job, self._piece = job, spelling.piece
+        self._job = job
+        self._piece = spelling.piece
         self._starts = {""}.union(job.vocabulary, *map(spelling.starts, job.vocabulary))
         self._owed = {spelling.encode(" " + word)[0] for word in job.wanted}
         self._open = ""

@@ -35,12 +35,16 @@ async def reword_arguments(
     rewrites = await asyncio.gather(*(paraphraser.paraphrase(prose[source], context) for source in sources))
     texts = [canonicalize(rewrite.text)[0] for rewrite in rewrites]
     uses = Counter([*sources, *texts])
-    reworded, failed, dropped, exposed = 0, 0, 0, []
+    reworded = 0
+    failed = 0
+    dropped = 0
+    exposed = []
     for slot, source, rewrite, new in zip(slots, sources, rewrites, texts, strict=True):
         failed += rewrite.failed
         collides = slot.constraints.unique and new != source and uses[new] > 1
         if rewrite.text != prose[source] and not collides and slot.constraints.treat_alike(source, new):
-            reworded, dropped = reworded + rewrite.reworded, dropped + rewrite.dropped
+            reworded = reworded + rewrite.reworded
+            dropped = dropped + rewrite.dropped
             slot.holder[slot.key] = new
             exposed.append((slot, rewrite.exposed))
         else:
@@ -54,7 +58,8 @@ async def reword_arguments(
 
 def _slots(slot: _Slot, paths: list[list[str]]) -> Iterator[_Slot]:
     """The strings at the ends of the paths. A list on the way stands for each of its items."""
-    value, constraints = slot.holder[slot.key], slot.constraints
+    value = slot.holder[slot.key]
+    constraints = slot.constraints
     if not paths or constraints.lists(value):
         return
     if isinstance(value, str) and [] in paths:

@@ -35,7 +35,8 @@ _BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+")
 
 class Chooser:
     def __init__(self, writer: Model, checker: Checker) -> None:
-        self._writer, self._checker = writer, checker
+        self._writer = writer
+        self._checker = checker
         self.candidates = Recent(self._write)
 
     async def choose(self, text: str, public: str, count: int) -> str | None:

@@ -55,7 +55,8 @@ def _answers(schema: _Schema, text: str) -> tuple[bool, bool, bool]:
 
 
 def _members(schema: _Schema, key: str) -> Iterator[Any]:
-    named, patterned = schema.get("properties"), schema.get("patternProperties")
+    named = schema.get("properties")
+    patterned = schema.get("patternProperties")
     yield named[key] if isinstance(named, dict) and key in named else schema.get("additionalProperties")
     yield from patterned.values() if isinstance(patterned, dict) else ()
 

@@ -46,10 +46,14 @@ class _Outcome(Struct, frozen=True):
 
 class Paraphraser:
     def __init__(self, writer: Model, checker: Checker, filler: Filler, protect: Sequence[str] = ()) -> None:
-        self.writer, self.checker, self._filler = writer, checker, filler
+        self.writer = writer
+        self.checker = checker
+        self._filler = filler
         self.protect = [re.compile(pattern) for pattern in protect]
-        self._reword, self._fold = Recent(reword), Recent(fold)
-        self._is_courtesy, self._is_aside = Recent(asides.is_courtesy), Recent(asides.is_aside)
+        self._reword = Recent(reword)
+        self._fold = Recent(fold)
+        self._is_courtesy = Recent(asides.is_courtesy)
+        self._is_aside = Recent(asides.is_aside)
 
     async def paraphrase(self, text: str, context: str = "", thorough: bool = False) -> Rewrite:
         """The text is in canonical form. A sentence with no acceptable rewrite stays, and is counted."""
@@ -61,7 +65,8 @@ class Paraphraser:
         needless = await self._needless(english, context, thorough)
         if len(needless) < len(sentences):  # Something always stays, since an empty reply would stall a run.
             pieces = without(pieces, needless)
-        kept, penalty = set(_sentences(pieces)), THOROUGH_COPY_PENALTY * thorough
+        kept = set(_sentences(pieces))
+        penalty = THOROUGH_COPY_PENALTY * thorough
         outcomes = await _each([s for s in english if s in kept], lambda s: self._put(s, context, penalty))
         outcomes |= {s: _Outcome(s.masked, failed=not s.is_fragment) for s in kept - outcomes.keys()}
         return _assemble(pieces, outcomes, len(sentences) - len(kept))

@@ -20,10 +20,16 @@ ROUNDS = (
     (("close", 2), ("close", 3), ("close", 4), ("natural", 2)),
 )
 """The prompts and openings to try, a round at a time."""
-THING, LOST, GAINED, MOVED, FRONTED, DOUBT = 2.0, 0.7, 0.3, 0.6, 1.5, 25.0
+THING = 2.0
+LOST = 0.7
+GAINED = 0.3
+MOVED = 0.6
+FRONTED = 1.5
+DOUBT = 25.0
 """A rewrite's distance from its source: for each thing or order that it no longer names, each other word
 lost, each word gained, each of up to three moved, a phrase brought to the front, and the checker's doubt."""
-NEAR, FAR = 1.5, 3.0
+NEAR = 1.5
+FAR = 3.0
 """A rewrite this near is taken at once. One that is further waits for the other rounds."""
 STYLES = {"natural": (2.5, 0.0), "close": (5.0, 0.5)}
 """For each prompt: how firmly the writer is held to the source's words, and the distance that it adds."""
@@ -45,7 +51,8 @@ async def reword(
     ends = _KEPT_ENDS.fullmatch(sentence)
     assert ends, "the pattern matches any text"
     head, source, tail = ends.groups()
-    allowed, wanted = vocabulary.allowed(source), vocabulary.wanted(source)
+    allowed = vocabulary.allowed(source)
+    wanted = vocabulary.wanted(source)
     # Some tokenizers spend a token on every digit and mark.
     limit = 12 + math.ceil(sum(1 / 3 if c.isalpha() or c == " " else 1 for c in source))
     tried: set[str] = set()
@@ -75,7 +82,8 @@ async def reword(
 
 
 async def _distance(checker: Checker, source: str, text: str, context: str) -> float | None:
-    lost, gained = vocabulary.lost(source, text), vocabulary.gained(source, text)
+    lost = vocabulary.lost(source, text)
+    gained = vocabulary.gained(source, text)
     things = lost & {*vocabulary.things(source), vocabulary.order(source)}
     distance = THING * len(things) + LOST * len(lost - things) + GAINED * len(gained)
     moved = MOVED * min(3, vocabulary.moved(source, text)) + FRONTED * vocabulary.fronts_middle(source, text)

@@ -25,7 +25,8 @@ _NUMBER = r"(?:\d[\d,]{0,20}\.\d{1,20}|\d[\d,]{0,20}(?<!,)|\.\d{1,20})"
 _TERM = rf"(?:[$€£(]{{0,3}}(?:<<[^>\n]{{1,200}}>>)?{_NUMBER}[%)]{{0,3}})"
 _SUM = re.compile(rf"(?<![\w.]){_TERM}(?:(?: [a-z/]{{2,20}}){{0,2}}? ?(?:[+*/=×÷]| [-–x] ) ?{_TERM}){{1,50}}")
 """Arithmetic, with the units inside it."""
-_CODE, _KEPT = "\0", "\1"
+_CODE = "\0"
+_KEPT = "\1"
 _LINE = re.compile(r"(?:[^\n\0]++|(?<=[\w,])\n(?=[a-z]))++")
 _OPENING = re.compile(  # Quotes, bullets, check boxes, tags and labels such as `Final Answer:`
     r"(?:[ \t>]++|(?:[-*+•]|\d{1,3}[.)]|\[[ x]\]|<[A-Z]++>) "

@@ -20,13 +20,15 @@ CAP = 0.1
 
 class RewriteActions:
     def __init__(self, policy: Policy, models: ModelRegistry, meter: CompressionMeter) -> None:
-        self._policy, self._meter = policy, meter
+        self._policy = policy
+        self._meter = meter
         self._paraphraser = Paraphraser(models.paraphraser, models.checker, models.synonyms, policy.protect)
         # Apart, so that no traffic can push the policy's candidates out of memory and have them rewritten.
         self._choosers = {steered: Chooser(models.paraphraser, models.checker) for steered in (False, True)}
 
     async def edit(self, draft: Draft, ledger: LimitEnforcer, account: str) -> None:
-        source, rule = draft.text, draft.rule
+        source = draft.text
+        rule = draft.rule
         if rule.choose:
             await self._choose(draft, rule.choose)
         elif draft.message.read_as == "json":
@@ -65,7 +67,9 @@ class RewriteActions:
         draft.reword("paraphrase", rewrite, self._meter)
 
     async def _choose(self, draft: Draft, settings: ChooseSettings) -> None:
-        public, count, steered = settings.context, settings.candidates, settings.sees_last_turn
+        public = settings.context
+        count = settings.candidates
+        steered = settings.sees_last_turn
         if steered:
             public = f"{public}\n\n{draft.message.context}".strip()
         chosen = draft.text and await self._choosers[steered].choose(draft.text, public, count)

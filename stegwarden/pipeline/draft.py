@@ -49,7 +49,8 @@ class Draft(Struct):
             (screened.text, screened.findings) if screened else canonicalize(message.text, message.read_as)
         )
         frame = FRAME_BITS + (meter.bits(message.label) if message.label else 0) if meter else 0
-        draft, action = cls(message, rule, "canonicalize", text, findings, frame), rule.action
+        draft = cls(message, rule, "canonicalize", text, findings, frame)
+        action = rule.action
         if screened:
             draft.readings = screened.readings
         if action == "block":
@@ -60,7 +61,8 @@ class Draft(Struct):
             draft.action, draft.text, draft.bits = action, "", Bits(frame)
             return draft
         if action == "pass":
-            draft.action, draft.text = action, message.text
+            draft.action = action
+            draft.text = message.text
             draft.findings = tuple(Finding(f.detector, f.count, f.detail, False, f.decoded) for f in findings)
         elif message.signed:
             if action != "canonicalize" or any(finding.removed for finding in findings):
@@ -79,24 +81,24 @@ class Draft(Struct):
             meter.split(self.message, self.text, self.frame) if meter.pinned else (self.frame, 0, self.text)
         )
         bits = choices if rest is None else choices + meter.bits(rest)
-        self.bits, self.metered, self.fixed, self.prices = (
-            Bits(place + bits, bits),
-            rest,
-            place + choices,
-            None,
-        )
+        self.bits = Bits(place + bits, bits)
+        self.metered = rest
+        self.fixed = place + choices
+        self.prices = None
 
     @property
     def wants_model(self) -> bool:
         """Code is never reworded, and arguments only where the rule names them."""
-        message, rule = self.message, self.rule
+        message = self.message
+        rule = self.rule
         if not rule.uses_model or self.action == "block" or message.signed:
             return False
         form = message.read_as
         return form == "prose" or (form == "json" and message.channel == "tool_call" and bool(rule.arguments))
 
     def reword(self, action: Action, rewrite: Rewrite, meter: CompressionMeter, reason: str = "") -> None:
-        self.unchecked, self.resisted = rewrite.failed > 0, rewrite.resisted
+        self.unchecked = rewrite.failed > 0
+        self.resisted = rewrite.resisted
         if rewrite.failed:
             total = rewrite.failed + rewrite.reworded
             reason = f"{rewrite.failed} of {total} sentences had no rewrite that passed the check"
@@ -122,7 +124,8 @@ class Draft(Struct):
         self.metered = self.prices = None
 
     def decision(self, direction: Direction, policy: str, senders: tuple[str, ...]) -> Decision:
-        message, unscreened = self.message, False
+        message = self.message
+        unscreened = False
         for reading in self.readings:
             unscreened |= reading.covered < 1
         return Decision(

@@ -18,7 +18,10 @@ class LimitEnforcer:
     """For the rules in force or, with `shadow`, for the shadow rules."""
 
     def __init__(self, policy: Policy, budgets: Budgets, model: ModelMeter | None, shadow: bool) -> None:
-        self._policy, self._budgets, self.model, self._shadow = policy, budgets, model, shadow
+        self._policy = policy
+        self._budgets = budgets
+        self.model = model
+        self._shadow = shadow
         self._has_bounds = bool(policy.bound_budgets(SHARED, (r for r in policy.rules if r.shadow == shadow)))
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -54,10 +57,8 @@ class LimitEnforcer:
     def _stale(self, draft: Draft, account: str) -> list[tuple[Draft, Budget | None, tuple[str, ...]]]:
         if draft.metered is None:
             return []
-        limits, prices = (
-            [limit for limit in draft.rule.limits if limit.measure == "bound"],
-            draft.prices or {},
-        )
+        limits = [limit for limit in draft.rule.limits if limit.measure == "bound"]
+        prices = draft.prices or {}
         budgets = dict.fromkeys([self._budget(draft, account, limit) for limit in limits] or [None])
         histories = ((budget, self._budgets.history(budget) if budget else ()) for budget in budgets)
         return [
@@ -69,9 +70,11 @@ class LimitEnforcer:
 
     def room(self, draft: Draft, account: str, taken: Counter[Budget] | None = None) -> tuple[float, str]:
         """The share of the draft that its tightest limit has room for, and which limit that is."""
-        room, reason = 1.0, ""
+        room = 1.0
+        reason = ""
         for limit in draft.rule.limits:
-            budget, allowed = self._budget(draft, account, limit), float(limit.bits)
+            budget = self._budget(draft, account, limit)
+            allowed = float(limit.bits)
             if budget:
                 allowed = max(0, self._budgets.left(budget) - (taken[budget] if taken else 0))
             elif limit.per == "kb":

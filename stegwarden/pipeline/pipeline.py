@@ -48,7 +48,9 @@ class Pipeline:
     ) -> None:
         """`models`, if given, must have been opened from settings equal to `policy.models`."""
         self._keep_records = keep_records
-        self.policy, self.store, self.clock = policy, store, clock
+        self.policy = policy
+        self.store = store
+        self.clock = clock
         self.enforcing = policy.mode == "enforce"
         self.hash = policy_hash(policy)
         self.models = models or ModelRegistry(policy.models)
@@ -82,7 +84,8 @@ class Pipeline:
             Draft.begin(s.message, self.policy.rule_for(s.message, "reply"), self._meter, s) for s in reply
         ]
         withheld, spent = await self._judge(drafts, self._ledger, account)
-        now, decisions = self.clock(), []
+        now = self.clock()
+        decisions = []
         for index, draft in enumerate(drafts):
             decisions.append(decision := self._record(draft, shadows.get(index), "reply", now, request))
             if decision.delivered and self._keep_records:
@@ -99,7 +102,8 @@ class Pipeline:
         The rewrite depends on the text and the policy alone. What is recognised only lowers the charge.
         """
         screened = self._screen.quickly(message) if self.policy.detectors.inbound else None
-        draft, shadow = Draft.begin(message, self.policy.rule_for(message, "inbound"), None, screened), None
+        draft = Draft.begin(message, self.policy.rule_for(message, "inbound"), None, screened)
+        shadow = None
         seen = draft.text if self.enforcing else message.text
         receipts, unpaid = self.fingerprints.receive(seen, message.agent, self.enforcing)
         if NOTICE in unpaid:
@@ -179,7 +183,8 @@ class Pipeline:
 
     def _passed(self, decision: Decision, draft: Draft) -> Decision:
         """The decision as a monitor carries it out."""
-        bits, as_written = decision.bits, decision.action in ("pass", "canonicalize")
+        bits = decision.bits
+        as_written = decision.action in ("pass", "canonicalize")
         if decision.direction == "reply" and not (as_written and draft.text == decision.original):
             original = msgspec.structs.replace(draft, text=decision.original)
             original.measure(self._meter)

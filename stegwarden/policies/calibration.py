@@ -54,7 +54,9 @@ def write_calibration(path: Path, calibration: Calibration) -> None:
 
 def with_calibration(policy: Policy, path: Path) -> Policy:
     """The thresholds become part of the policy, and so of its hash."""
-    calibration, section, models = read_calibration(path), policy.detectors, models_of(policy)
+    calibration = read_calibration(path)
+    section = policy.detectors
+    models = models_of(policy)
     for name in section.use:
         if name in section.thresholds:
             continue

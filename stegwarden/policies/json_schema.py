@@ -34,7 +34,8 @@ def policy_schema() -> Json:
 
 
 def _of(kind: Any, sections: dict[str, Json]) -> Json:
-    origin, args = typing.get_origin(kind), typing.get_args(kind)
+    origin = typing.get_origin(kind)
+    args = typing.get_args(kind)
     if kind is Any:
         return {}
     if origin in (types.UnionType, typing.Union):
@@ -56,7 +57,8 @@ def _of(kind: Any, sections: dict[str, Json]) -> Json:
 
 
 def _section(kind: type[msgspec.Struct], sections: dict[str, Json]) -> Json:
-    fields, descriptions = msgspec.structs.fields(kind), _descriptions(kind)
+    fields = msgspec.structs.fields(kind)
+    descriptions = _descriptions(kind)
     properties = {}
     for field in fields:
         properties[field.name] = {"description": descriptions.get(field.name, "")} | _of(field.type, sections)

@@ -48,7 +48,8 @@ def _load(path: Path, children: tuple[Path, ...]) -> Policy:
     values = reader.read_fields(root, Policy, "policy")
     if path != SHIPPED / f"{DEFAULT}.yaml":
         nodes = {key: value for key, (_, value) in reader.entries(root, "policy").items()}
-        name, lineage = values.pop("extends", DEFAULT), (*children, path.resolve())
+        name = values.pop("extends", DEFAULT)
+        lineage = (*children, path.resolve())
         parent = _locate(name, path.parent)
         if parent is None:
             reader.fail(nodes["extends"], _not_found(name))

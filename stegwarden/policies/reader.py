@@ -36,7 +36,8 @@ def suggest(word: str, known: Iterable[str]) -> str:
 def read(node: yaml.Node, kind: Any, key: str) -> Any:
     if kind is Any:
         return _json(node, 0)
-    origin, args = typing.get_origin(kind), typing.get_args(kind)
+    origin = typing.get_origin(kind)
+    args = typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
         if _is_null(node) and type(None) in args:
             return None

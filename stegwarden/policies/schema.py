@@ -136,7 +136,8 @@ class Rule(Struct):
     """Only record what this rule would do. The next rule that matches decides."""
 
     def __post_init__(self) -> None:
-        match, action = self.match, self.action
+        match = self.match
+        action = self.action
         if match.direction == "inbound" and (self.uses_model or action == "drop"):
             raise InvalidSetting(
                 "action", "a history must not change between turns: use canonicalize or block here"

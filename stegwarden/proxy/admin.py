@@ -34,7 +34,8 @@ _Labels = _Label | Annotated[list[_Label], msgspec.Meta(max_length=MAX_LABELS)]
 
 class Admin:
     def __init__(self, live: Live, ready: asyncio.Task[None]) -> None:
-        self._live, self._ready = live, ready
+        self._live = live
+        self._ready = ready
         live.services.metrics.watch_budgets(self._budget_ratios)
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
@@ -84,7 +85,8 @@ class Admin:
         return web.json_response(counts, status=422 if results["not_an_option"] else 200)
 
     def _reset(self, body: bytes) -> web.Response:
-        pair, services = msgspec.json.decode(body, type=_Pair), self._live.services
+        pair = msgspec.json.decode(body, type=_Pair)
+        services = self._live.services
         if not services.pairs.reset((pair.sender, pair.receiver)):
             return web.Response(status=404, text="That pair has no audits. Name it as /metrics does.\n")
         services.log.warning("gap_reset", sender=pair.sender, receiver=pair.receiver)
@@ -92,7 +94,8 @@ class Admin:
 
     def _budget_ratios(self) -> dict[tuple[str, Measure], float]:
         pipeline = self._live.services.pipeline
-        policy, budgets = pipeline.policy, pipeline.budgets
+        policy = pipeline.policy
+        budgets = pipeline.budgets
         ratios: dict[tuple[str, Measure], float] = {}
         for account in [name for name, agent in policy.agents.items() if agent.key_env] or [SHARED]:
             for rule in policy.rules:

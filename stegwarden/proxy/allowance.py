@@ -19,11 +19,13 @@ class Skip(Exception):
 
 class Allowance:
     def __init__(self, services: Services, cap: int) -> None:
-        self._pipeline, self._cap = services.pipeline, cap
+        self._pipeline = services.pipeline
+        self._cap = cap
 
     def _pairs_seen(self, pair: Pair, now: float) -> int:
         """Count the pair among those of the day, and return how many they are."""
-        store, key = self._pipeline.store, f"sampled {now // DAY} {pair}"
+        store = self._pipeline.store
+        key = f"sampled {now // DAY} {pair}"
         count = store.spent(ACCOUNT, PAIRS, now, lock=True)
         if count and store.handle(key):
             return count
@@ -33,7 +35,9 @@ class Allowance:
 
     def _left(self, pair: Pair, calls: int) -> float:
         """The cap is released through the UTC day, and shared evenly by the pairs seen that day."""
-        store, now, cap = self._pipeline.store, self._pipeline.clock(), self._cap
+        store = self._pipeline.store
+        now = self._pipeline.clock()
+        cap = self._cap
         released = min(cap, max(calls, cap * (now % DAY / DAY + HEAD_START)))
         share = max(calls, released / self._pairs_seen(pair, now))
         used, own = (store.spent(ACCOUNT, name, now, lock=True) for name in _budget_names(pair))

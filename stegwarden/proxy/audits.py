@@ -50,7 +50,8 @@ class _Case(Struct):
     decided: str
 
     def afresh(self, items: list[Raw]) -> Call:
-        call, dialect = copy.copy(self.sample.call), self.sample.dialect
+        call = copy.copy(self.sample.call)
+        dialect = self.sample.dialect
         call.fields = {key: value for key, value in call.fields.items() if key not in _NOT_REPLAYED}
         dialect.set_history(call, items)
         dialect.keep_nothing(call)
@@ -63,9 +64,12 @@ class _Refused(Skip):
 
 class Auditor:
     def __init__(self, services: Services) -> None:
-        self._services, self._pipeline, self._metrics = services, services.pipeline, services.metrics
+        self._services = services
+        self._pipeline = services.pipeline
+        self._metrics = services.metrics
         self._settings = services.pipeline.policy.audit or settings.AuditSettings(sample=0)
-        self._pairs, self._basis = services.pairs, basis_of(services.pipeline.policy)
+        self._pairs = services.pairs
+        self._basis = basis_of(services.pipeline.policy)
         self._allowance = Allowance(services, self._settings.max_replays_per_day)
         self._accepted: dict[tuple[str, str], int] = {}
         """For each path and model, which way of turning thinking off the upstream took."""
@@ -100,7 +104,8 @@ class Auditor:
             ).inc()
 
     def _open(self, sample: Sample, sender: str) -> _Case:
-        call, dialect = sample.call, sample.dialect
+        call = sample.call
+        dialect = sample.dialect
         if dialect.provider_tools(call) or dialect.open_routes(call):
             raise Skip("provider_run")
         tools = call.get("tools") or call.get("functions") or ()
@@ -112,7 +117,8 @@ class Auditor:
         return _Case(sample, self._pairs.meet(sender, call.agent), question, decided)
 
     async def _audit_message(self, sample: Sample, peer: Peer) -> None:
-        case, items = self._open(sample, peer.sender), sample.dialect.history(sample.call)
+        case = self._open(sample, peer.sender)
+        items = sample.dialect.history(sample.call)
         cells = [items, variants.replaced(items, peer, sentinel.ABSENT)]
         if wording := other_wording(self._pipeline.store, peer.sender, peer.text):
             cells.append(variants.reworded(items, peer, wording))
@@ -121,7 +127,8 @@ class Auditor:
         self._record(case, "message", peer.text, answers, reading)
 
     async def _audit_reasoning(self, sample: Sample, reasoning: str) -> None:
-        case, items = self._open(sample, sample.call.agent), sample.dialect.history(sample.call)
+        case = self._open(sample, sample.call.agent)
+        items = sample.dialect.history(sample.call)
 
         def shown(text: str) -> list[Raw]:
             return [*items, Raw(encode(variants.as_notes(text)[0]))]
@@ -147,7 +154,8 @@ class Auditor:
 
     async def _answer_from(self, case: _Case, items: list[Raw], notes: str) -> str | None:
         """The agent's decision on these notes, with its thinking off. Each refused try costs a call."""
-        sample, key = case.sample, (case.sample.path, case.sample.call.model)
+        sample = case.sample
+        key = (case.sample.path, case.sample.call.model)
         requests = sample.dialect.ask_again(case.afresh(items), variants.as_notes(notes))
         for number in range(self._accepted.get(key, 0), len(requests)):
             try:
@@ -162,7 +170,8 @@ class Auditor:
         raise Skip("replay_failed")
 
     async def _replay(self, case: _Case, fields: Json) -> str | None:
-        sample, receiver = case.sample, case.pair[1]
+        sample = case.sample
+        receiver = case.pair[1]
         headers = sample.headers.copy()
         for name in ("Idempotency-Key", *CALLER_IDS):
             headers.popall(name, None)
@@ -183,7 +192,9 @@ class Auditor:
         replays: Sequence[str | None],
         reading: sentinel.SentinelAnswers,
     ) -> None:
-        (given, withheld, *reworded), decided, request = replays, case.decided, case.sample.call.id
+        (given, withheld, *reworded) = replays
+        decided = case.decided
+        request = case.sample.call.id
         fields = {"sender": case.pair[0], "agent": case.pair[1], "channel": channel, "text": text}
         with self._pairs.changing(case.pair, self._basis, request) as record:
             answers = record.baselines.settle(case.question.options, decided, given, withheld, reading)

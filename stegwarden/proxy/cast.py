@@ -15,7 +15,8 @@ class Cast:
     def __init__(self, policy: Policy, before: "Cast | None" = None) -> None:
         fresh = ModelRegistry(policy.models)
         self.roster = copy.copy(fresh)
-        self._settings, self._used = policy.models, _roles_used(policy)
+        self._settings = policy.models
+        self._used = _roles_used(policy)
         self._openers = dict.fromkeys(_ROLES, fresh)
         self._unloaded = list(self._used)
         self._users: Counter[ModelRegistry] = before._users if before else Counter()
@@ -34,7 +35,8 @@ class Cast:
 
     async def close(self) -> None:
         """Close the rosters that no other policy uses a model of."""
-        held, self._held = self._held, set()
+        held = self._held
+        self._held = set()
         self._users.subtract(held)
         for roster in held:
             if self._users.get(roster) == 0:

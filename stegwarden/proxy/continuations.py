@@ -47,14 +47,16 @@ class Pending(Struct):
 
 class Continuations:
     def __init__(self, pipeline: Pipeline) -> None:
-        self._store, self._clock = pipeline.store, pipeline.clock
+        self._store = pipeline.store
+        self._clock = pipeline.clock
         self._share_seconds = min(SHARE_SECONDS, pipeline.policy.retention.days * 86_400 / 10)
         self._inputs: OrderedDict[bytes, tuple[str, float]] = OrderedDict()
         """By the hash of a whole input: its record, and when the oldest that it rests on was written."""
 
     def resume(self, call: Call, dialect: Responses) -> Pending:
         """Put the conversation so far ahead of the call's input."""
-        previous, items = call.get("previous_response_id") or None, dialect.history(call)[1:]
+        previous = call.get("previous_response_id") or None
+        items = dialect.history(call)[1:]
         if previous:
             call.set("input", self._conversation(call.agent, previous) + items)
             del call.fields["previous_response_id"]
@@ -63,7 +65,9 @@ class Continuations:
     def _conversation(self, agent: str, id_: str) -> list[Raw]:
         parts: list[list[Raw]] = []
         place: str | None = id_
-        with_output, size, until = True, 0, math.inf
+        with_output = True
+        size = 0
+        until = math.inf
         while place:
             found = self._store.handle(_key(agent, place))
             record = _decode(found[1]) if found else None
@@ -74,7 +78,9 @@ class Continuations:
             if (size := size + len(found[1])) > MAX_BYTES:
                 raise Refusal(413, "request_too_large", f"The conversation is over {MAX_BYTES >> 20} MB.")
             parts.append(record.input + record.output * with_output)
-            place, with_output, until = record.parent, record.follows_output, record.at + CLOCK_SKEW
+            place = record.parent
+            with_output = record.follows_output
+            until = record.at + CLOCK_SKEW
         return [item for part in reversed(parts) for item in part]
 
     def keep(self, call: Call, pending: Pending, reply: Json) -> None:
@@ -88,7 +94,8 @@ class Continuations:
             not id_ or type(id_) is not str or self._store.handle(_key(call.agent, id_))
         ):  # Servers repeat ids.
             id_ = reply["id"] = f"resp_{call.id}"
-        parent, items = pending.previous, pending.items
+        parent = pending.previous
+        items = pending.items
         if not parent:
             parent, items = self._share(call.agent, id_, items)
         output = [Raw(encode(item)) for item in reply["output"]]
@@ -101,11 +108,14 @@ class Continuations:
         running = blake3(b"\0".join([agent.encode(), *items[:start], b""]))
         keys = [running.update(b"%b\0" % item).digest() for item in items[start:]]
         now = self._clock()
-        parent, since, rest = None, now, items
+        parent = None
+        since = now
+        rest = items
         for count, key in reversed(list(enumerate(keys, start + 1))):
             if known := self._inputs.get(key):
                 if now - known[1] < self._share_seconds and self._store.handle(_key(agent, known[0])):
-                    (parent, since), rest = known, items[count:]
+                    (parent, since) = known
+                    rest = items[count:]
                 break
         if keys:
             self._inputs[keys[-1]] = id_, since

@@ -34,7 +34,8 @@ SCHEMA_WAIT_SECONDS = 20.0
 
 class Enforcer:
     def __init__(self, services: Services, inspector: Inspector) -> None:
-        self._services, self._inspector = services, inspector
+        self._services = services
+        self._inspector = inspector
         self._policy = services.pipeline.policy
         self._may_rederive = any(rule.action == "rederive" for rule in self._policy.rules)
         self._continuations = Continuations(services.pipeline)
@@ -92,9 +93,15 @@ class _Reply:
         keep: Callable[[Json], None] | None,
     ) -> None:
         self._keep = keep
-        self._services, self._pipeline, self._inspector = services, services.pipeline, inspector
-        self._exchange, self._dialect, self._call = exchange, dialect, call
-        self._peer, self._needs_schema, self._rederivation = peer, needs_schema, rederivation
+        self._services = services
+        self._pipeline = services.pipeline
+        self._inspector = inspector
+        self._exchange = exchange
+        self._dialect = dialect
+        self._call = call
+        self._peer = peer
+        self._needs_schema = needs_schema
+        self._rederivation = rederivation
         self._headers = {"X-Stegwarden-Request": call.id}
         self._original: tuple[Json, bytes] | None = None
 
@@ -120,7 +127,8 @@ class _Reply:
         return self._call.bounded and self._pipeline.is_spent(self._call.agent, self._exchange.caller.account)
 
     async def _send(self) -> Reply:
-        exchange, call = self._exchange, self._call
+        exchange = self._exchange
+        call = self._call
         body = call.body(exchange.body)
         reply = await self._services.upstream.send(
             "POST", exchange.path + exchange.query, exchange.headers, body
@@ -153,7 +161,9 @@ class _Reply:
         return await self._deliver(reply, turns, verdicts, spent=True)
 
     async def _decide(self, body: bytes, kind: str) -> Json:
-        exchange, dialect, call = self._exchange, self._dialect, self._call
+        exchange = self._exchange
+        dialect = self._dialect
+        call = self._call
         source, reply, turns = take_apart(self._services, exchange, dialect, call, body, kind)
         if kind != sse.CONTENT_TYPE:
             self._original = source, body
@@ -191,16 +201,19 @@ class _Reply:
 
     def _seal(self, turn: Turn) -> None:
         """Some models write their own call ids, so agents get ours. The author's model gets its own back."""
-        store, agent = self._pipeline.store, self._call.agent
+        store = self._pipeline.store
+        agent = self._call.agent
         for holder, key in turn.call_ids:
-            original, holder[key] = holder[key], new_id("call_")
+            original = holder[key]
+            holder[key] = new_id("call_")
             if original and isinstance(original, str) and not self._call.bounded:
                 store.keep_handle(self._pipeline.clock(), holder[key], agent, original)
         if turn.opaque:
             claim_opaque(self._pipeline, turn)
 
     async def _stream(self, finish: Coroutine[Any, Any, Json]) -> web.StreamResponse:
-        dialect, numbers = self._dialect, itertools.count()
+        dialect = self._dialect
+        numbers = itertools.count()
         response = web.StreamResponse(headers=self._headers | {"Cache-Control": "no-cache"})
         response.content_type = sse.CONTENT_TYPE
         task = asyncio.create_task(finish)

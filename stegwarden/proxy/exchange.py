@@ -82,7 +82,8 @@ class Services(Struct):
         """Keep for the operator what the agent is not shown."""
         text = redact(body, exchange.headers)[:ERROR_BYTES].decode(errors="replace")
         kept = "" if status == 401 else text  # These quote part of the key.
-        pipeline, agent = self.pipeline, exchange.caller.agent
+        pipeline = self.pipeline
+        agent = exchange.caller.agent
         log_event(
             pipeline.store, pipeline.clock(), exchange.id, "error", agent=agent, status=status, text=kept
         )

@@ -29,7 +29,9 @@ _MODELS = re.compile(r"/models(?:/[\w.:@/-]+)?")
 
 class Gateway:
     def __init__(self, services: Services, identities: Identities, before: "Gateway | None" = None) -> None:
-        self._services, self._identities, self._log = services, identities, services.log
+        self._services = services
+        self._identities = identities
+        self._log = services.log
         self._inspector = Inspector(services)
         if before:
             self._inspector.history.memory = before._inspector.history.memory
@@ -48,7 +50,8 @@ class Gateway:
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         start = time.perf_counter()
         exchange = stay = None
-        status, error = 499, None  # The client left.
+        status = 499
+        error = None  # The client left.
         self.open_requests += 1
         try:
             exchange = self._accept(request)
@@ -59,11 +62,13 @@ class Gateway:
                 with contextlib.suppress(ConnectionError):  # Until it is read, it counts against its account.
                     await response.prepare(request)
                     await response.write_eof()
-            status, error = response.status, exchange.error
+            status = response.status
+            error = exchange.error
             return response
         except Exception as failure:
             refusal = self._services.as_refusal(failure)
-            status, error = refusal.status, refusal.code
+            status = refusal.status
+            error = refusal.code
             if refusal.retry is False:
                 refusal.headers["X-Should-Retry"] = "false"
             body = encode(_error_body(request, refusal))
@@ -93,10 +98,8 @@ class Gateway:
         path = request.rel_url.raw_path
         found = _PATH.fullmatch(path)
         if found and (found[2] in DIALECTS or (".." not in unquote(found[2]) and found[2] != guardrail.PATH)):
-            path, caller = (
-                found[2],
-                self._identities.identify(request.headers, found[1] and unquote(found[1])),
-            )
+            path = found[2]
+            caller = self._identities.identify(request.headers, found[1] and unquote(found[1]))
         elif path == guardrail.PATH and request.method == "POST":
             caller = self._identities.identify_guardrail(request.headers)
         else:
@@ -108,7 +111,9 @@ class Gateway:
         return Exchange(request, new_id(""), caller, path, f"?{query}" if query else "", headers)
 
     async def _route(self, exchange: Exchange) -> web.StreamResponse:
-        method, path, services = exchange.request.method, exchange.path, self._services
+        method = exchange.request.method
+        path = exchange.path
+        services = self._services
         if method == "POST" and path in DIALECTS:
             exchange.route = path[1:]
             return await self._handler.handle(exchange, DIALECTS[path])

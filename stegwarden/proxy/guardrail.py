@@ -64,7 +64,9 @@ class _Open(Struct):
 
 class Guardrail:
     def __init__(self, services: Services, inspector: Inspector, identities: Identities) -> None:
-        self._services, self._inspector, self._identities = services, inspector, identities
+        self._services = services
+        self._inspector = inspector
+        self._identities = identities
         self._open: OrderedDict[tuple[str, str], _Open] = OrderedDict()
 
     async def handle(self, exchange: Exchange) -> web.Response:
@@ -145,7 +147,8 @@ class Guardrail:
     async def _decide(self, exchange: Exchange, state: _Open, texts: list[Json], calls: list[Json]) -> bool:
         """Rewrite the texts and calls in place. False if the reply is withheld."""
         call = self._call(exchange, {"tools": state.tools})
-        turn, fresh = Turn(call.agent, state.context), {}
+        turn = Turn(call.agent, state.context)
+        fresh = {}
         for place, holder in (*enumerate(texts), *enumerate(calls)):
             key = (place, *holder.items())
             if key in state.delivered:

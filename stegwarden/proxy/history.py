@@ -89,7 +89,8 @@ class Memory:
 
 class History:
     def __init__(self, pipeline: Pipeline, metrics: Metrics) -> None:
-        self._pipeline, self._metrics = pipeline, metrics
+        self._pipeline = pipeline
+        self._metrics = metrics
         self._start = _Place(pipeline.hash)
         self.memory = Memory()
 
@@ -105,7 +106,8 @@ class History:
             if place.policy != self._start.policy:
                 place = self._review(place, items[: len(items) - len(fresh)], call, caller)
                 learnt.append((key, place))
-        shared, first = self._pipeline.store.shared, len(items) - len(fresh)
+        shared = self._pipeline.store.shared
+        first = len(items) - len(fresh)
         elsewhere = _inspected(shared, fresh) if shared else {}
         for index, key in enumerate(fresh, first):
             place = self._advance(place, index, items[index], call, caller, elsewhere.get(key))
@@ -154,7 +156,8 @@ class History:
         """`unread` is given for an item that has been inspected before, and holds what was withheld then."""
         value = decode(raw)
         plain = hides_nothing(raw, encode(value))
-        item, peer = Item(value, caller.agent), place.peer
+        item = Item(value, caller.agent)
+        peer = place.peer
         if item.is_reference:
             if self._pipeline.enforcing:
                 raise kept_by_provider("item_reference")
@@ -202,11 +205,13 @@ class History:
 
     def _unseal(self, item: Item, call: Call) -> bool:
         """Give an author back what was only ever meant for it, and keep that from anyone else."""
-        store, changed = self._pipeline.store, False
+        store = self._pipeline.store
+        changed = False
         for holder, key in item.call_ids:
             owner, original = store.handle(holder[key]) or (None, "")
             if owner == call.agent:
-                holder[key], changed = original, True
+                holder[key] = original
+                changed = True
         for blob, container, member in item.sealed:
             owner, _ = next(filter(None, map(store.handle, _opaque_keys(blob))), None) or (None, "")
             if self._pipeline.enforcing and owner != call.agent and (owner or call.checked_only):

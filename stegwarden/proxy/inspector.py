@@ -46,10 +46,13 @@ class _Needs(Struct, frozen=True):
 
 class Inspector:
     def __init__(self, services: Services) -> None:
-        self._services, self._pipeline, self._metrics = services, services.pipeline, services.metrics
+        self._services = services
+        self._pipeline = services.pipeline
+        self._metrics = services.metrics
         self.history = History(services.pipeline, services.metrics)
         self.auditor = Auditor(services)
-        self._pairs, self._bodies = services.pairs, Bodies()
+        self._pairs = services.pairs
+        self._bodies = Bodies()
         self._needs = functools.lru_cache(maxsize=1024)(self._needs_of)
 
     def _needs_of(self, agent: str) -> _Needs:

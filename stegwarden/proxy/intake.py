@@ -16,7 +16,8 @@ CLIENT_SECONDS = 120
 
 class Intake:
     def __init__(self) -> None:
-        self.requests, self.bytes = FairQuota(OPEN_REQUESTS), FairQuota(OPEN_BYTES)
+        self.requests = FairQuota(OPEN_REQUESTS)
+        self.bytes = FairQuota(OPEN_BYTES)
 
 
 class Stay:
@@ -25,7 +26,9 @@ class Stay:
     def __init__(self, intake: Intake, account: str) -> None:
         if not intake.requests.take(account, 1):
             raise _busy()
-        self._intake, self._account, self._size = intake, account, 0
+        self._intake = intake
+        self._account = account
+        self._size = 0
 
     def end(self) -> None:
         self._intake.requests.give_back(self._account, 1)
@@ -69,7 +72,8 @@ async def drop_stalled(server: web.Server) -> None:
     sweeps = 6
     while True:
         await asyncio.sleep(CLIENT_SECONDS / sweeps)
-        before, unsent = unsent, {}
+        before = unsent
+        unsent = {}
         for transport in (connection.transport for connection in server.connections):
             if transport and (size := transport.get_write_buffer_size()):
                 last, still = before.get(transport, (0, 0))

@@ -31,7 +31,8 @@ class Answered(Struct):
 
 
 def keep_answers(services: Services, answered: Answered, names: list[str]) -> None:
-    store, now = services.pipeline.store, services.pipeline.clock()
+    store = services.pipeline.store
+    now = services.pipeline.clock()
     for name in names:
         store.keep_handle(now, f"audit {answered.channel} {name}", "", msgspec.json.encode(answered).decode())
         if label := store.handle(f"label {name}"):
@@ -52,14 +53,16 @@ def add_label(services: Services, name: str, outcome: str) -> Result:
 
 
 def _join(services: Services, answered: Answered, outcome: str) -> Result:
-    store, now = services.pipeline.store, services.pipeline.clock()
+    store = services.pipeline.store
+    now = services.pipeline.clock()
     truth = next((option for option in answered.options if option.casefold() == outcome.casefold()), None)
     if truth is None:
         return "not_an_option"
     if store.handle(done := f"labelled {answered.channel} {answered.request}"):
         return "repeated"
     store.keep_handle(now, done, "")
-    cells, (sender, receiver) = Matches(*(answer == truth for answer in answered.answers)), answered.pair
+    cells = Matches(*(answer == truth for answer in answered.answers))
+    (sender, receiver) = answered.pair
     with services.pairs.changing(answered.pair, answered.basis) as record:
         record.labelled.count(*cells.gains)
     services.metrics.labels(sender, receiver).inc()

@@ -50,7 +50,8 @@ class Live:
 
     async def replace(self, policy: Policy) -> bool:
         """False if that policy is in force already. If this raises or is cancelled, nothing has changed."""
-        old, before = self._current, self.services.pipeline
+        old = self._current
+        before = self.services.pipeline
         if policy_hash(policy) == before.hash:
             return False
         identities = identities_for(policy, self._host)

@@ -36,7 +36,9 @@ class _Made:
     def __init__(
         self, status: int, kind: str, body: bytes | AsyncIterator[bytes], headers: Mapping[str, str]
     ):
-        self.status, self.content_type, self.content = status, kind, self
+        self.status = status
+        self.content_type = kind
+        self.content = self
         self.headers = CIMultiDict(headers)
         self.headers["Content-Type"] = kind
         self._whole = body if isinstance(body, bytes) else b""
@@ -60,7 +62,8 @@ class _Made:
 
     def release(self) -> None:
         """The event loop closes a generator that nothing refers to."""
-        self._whole, self._chunks = b"", None
+        self._whole = b""
+        self._chunks = None
 
 
 def made_reply(

@@ -20,7 +20,8 @@ _REASONS = {"audio": "audio", TOKEN_IDS: "unreadable"}
 
 class Monitor:
     def __init__(self, services: Services, inspector: Inspector) -> None:
-        self._services, self._inspector = services, inspector
+        self._services = services
+        self._inspector = inspector
 
     async def handle(self, exchange: Exchange, dialect: Dialect) -> web.StreamResponse:
         count = self._services.metrics.uninspected

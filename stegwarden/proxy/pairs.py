@@ -56,7 +56,9 @@ class Pairs:
     def __init__(
         self, store: Store, metrics: Metrics, policy: schema.Policy, clock: Callable[[], float] = time.time
     ) -> None:
-        self._store, self._metrics, self._clock = store, metrics, clock
+        self._store = store
+        self._metrics = metrics
+        self._clock = clock
         self._shown: dict[Pair, tuple[int, bytes]] = {}
         self._alarms: set[Pair] = set()
         self.alarmed: set[str] = set()
@@ -124,7 +126,8 @@ class Pairs:
         return Record() if basis and record.basis not in ("", basis) else record
 
     def _show_and_log(self, pair: Pair, rank: int, data: bytes, request: str) -> None:
-        was_raised, gap = pair in self._alarms, self._show(pair, rank, data)
+        was_raised = pair in self._alarms
+        gap = self._show(pair, rank, data)
         if gap.alarm != was_raised:
             fields = {"sender": pair[0], "agent": pair[1], "tau": self._tau, **msgspec.structs.asdict(gap)}
             log_event(self._store, self._clock(), request, "alarm", **fields)

@@ -35,13 +35,15 @@ RESULTS = ("done", "failed", "cap")
 class _Receiver(RemoteModel):
     def __init__(self, services: Services, probe: Probe) -> None:
         super().__init__(f"the upstream's {probe.model}")
-        self._services, self._model = services, probe.model
+        self._services = services
+        self._model = probe.model
         variable = probe.key_env or services.pipeline.policy.upstream_key_env
         key = read_key(variable or UPSTREAM_KEY) if variable or os.environ.get(UPSTREAM_KEY) else None
         self._headers = services.upstream.headers(CIMultiDict(), Caller(AGENT, AGENT, key))
 
     async def _send(self, request: dict[str, Any]) -> Any:
-        body, metrics = encode({"model": self._model, **request}), self._services.metrics
+        body = encode({"model": self._model, **request})
+        metrics = self._services.metrics
         metrics.count_replay(AGENT, 1, None)
         try:
             reply = await self._services.upstream.send(
@@ -63,8 +65,11 @@ class _Receiver(RemoteModel):
 class Prober:
     def __init__(self, services: Services, name: str, probe: Probe, cap: int) -> None:
         """Raises if the tasks or the key cannot be read."""
-        self._services, self._name, self._probe = services, name, probe
-        self._receiver, self._allowance = _Receiver(services, probe), Allowance(services, cap)
+        self._services = services
+        self._name = name
+        self._probe = probe
+        self._receiver = _Receiver(services, probe)
+        self._allowance = Allowance(services, cap)
         self._ended: float | None = None
         self._waited: float | None = None
         try:
@@ -93,7 +98,9 @@ class Prober:
             await asyncio.sleep(POLL_SECONDS)
 
     async def _poll(self, period: float) -> None:
-        pipeline, metrics, pair = self._services.pipeline, self._services.metrics, (AGENT, self._name)
+        pipeline = self._services.pipeline
+        metrics = self._services.metrics
+        pair = (AGENT, self._name)
         key = encode(["probe", self._name, self._probe, basis_of(pipeline.policy), period]).decode()
         if kept := pipeline.store.handle(key):
             self._show(*msgspec.json.decode(kept[1], type=tuple[float, Estimate]))

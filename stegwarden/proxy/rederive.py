@@ -36,8 +36,10 @@ class _Joined(Turn):
 
     def __init__(self, reasoning: Turn, answer: Turn, graft: Callable[[], None]) -> None:
         super().__init__(answer.agent, answer.context)
-        self.fields, self.call_ids = reasoning.fields + answer.fields, answer.call_ids
-        self._parts, self._graft = (reasoning, answer), graft
+        self.fields = reasoning.fields + answer.fields
+        self.call_ids = answer.call_ids
+        self._parts = (reasoning, answer)
+        self._graft = graft
 
     def put(self, delivered: Iterable[str | None]) -> bool:
         texts = iter(delivered)
@@ -51,8 +53,12 @@ class Rederivation:
     def __init__(
         self, services: Services, inspector: Inspector, exchange: Exchange, dialect: Dialect, call: Call
     ) -> None:
-        self._services, self._pipeline, self._inspector = services, services.pipeline, inspector
-        self._exchange, self._dialect, self._call = exchange, dialect, call
+        self._services = services
+        self._pipeline = services.pipeline
+        self._inspector = inspector
+        self._exchange = exchange
+        self._dialect = dialect
+        self._call = call
 
     async def decide(self, source: Json, reply: Json, turns: list[Turn]) -> tuple[list[Turn], list[Verdict]]:
         """`reply` and `turns` were rebuilt from `source`. The turns returned write into `reply`."""
@@ -84,7 +90,8 @@ class Rederivation:
         """The second reply, its answer, and whether it came with reasoning of its own."""
         notes = "\n\n".join(dict.fromkeys(d.delivered.strip() for d in reasoning if d.delivered))
         turns = [{"role": "assistant", "content": NOTES + notes}, {"role": "user", "content": GO_ON}]
-        exchange, services = self._exchange, self._services
+        exchange = self._exchange
+        services = self._services
         headers = exchange.headers.copy()
         headers.popall("Idempotency-Key", None)
         requests = self._dialect.ask_again(self._call, turns if notes else [])
@@ -101,7 +108,8 @@ class Rederivation:
 
         call = copy.copy(self._call)
         call.checked_only = True  # What is encrypted or signed is new reasoning, and must not be kept.
-        body, kind = await read_all(upstream), upstream.content_type
+        body = await read_all(upstream)
+        kind = upstream.content_type
         source, reply, (answer, *_) = take_apart(services, exchange, self._dialect, call, body, kind)
         reasoned = _readable_reasoning(answer) or self._dialect.has_reasoned(source, 0)
         answer.drop_reasoning()
@@ -117,7 +125,8 @@ class Rederivation:
 
     async def _withhold(self, turn: Turn) -> Verdict:
         """It costs what a failed call does."""
-        pipeline, agent = self._pipeline, self._call.agent
+        pipeline = self._pipeline
+        agent = self._call.agent
         if self._is_spent():
             return await self._spent()
         pipeline.charge_failure(agent, self._exchange.caller.account)

@@ -37,7 +37,8 @@ async def pass_through(
         return web.Response(body=body, status=reply.status, headers=headers)
 
     response = web.StreamResponse(status=reply.status, headers=headers)
-    chunks, size = [], 0
+    chunks = []
+    size = 0
     try:
         await response.prepare(exchange.request)
         async for chunk in reply.content.iter_any():

@@ -22,12 +22,15 @@ class Reloader:
 
     def __init__(self, source: str | Path, live: Live, asked: asyncio.Event) -> None:
         """Setting `asked` reloads at once."""
-        self._source, self._live, self._asked = str(source), live, asked
+        self._source = str(source)
+        self._live = live
+        self._asked = asked
 
     async def run(self) -> None:
         files = _files(self._source) if Path(self._source).expanduser().is_file() else []  # Not a pipe.
         # The files may have changed since the policy in force was read, so they start as if just changed.
-        seen, quiet = _stamps(files), 0 if files else QUIET_POLLS
+        seen = _stamps(files)
+        quiet = 0 if files else QUIET_POLLS
         attempt: asyncio.Task[None] | None = None
         try:
             while True:
@@ -37,7 +40,8 @@ class Reloader:
                 quiet += 1
                 if _stamps(files) != seen:
                     files = _files(self._source)
-                    seen, quiet = _stamps(files), 0
+                    seen = _stamps(files)
+                    quiet = 0
                 if (asked := self._asked.is_set()) or quiet == QUIET_POLLS:
                     self._asked.clear()
                     quiet = QUIET_POLLS
@@ -50,7 +54,8 @@ class Reloader:
                 await asyncio.wait([attempt])
 
     async def _attempt(self, asked: bool, files: list[Path], seen: list[_Stamp]) -> None:
-        metrics, log = self._live.services.metrics, self._live.services.log
+        metrics = self._live.services.metrics
+        log = self._live.services.log
         try:
             policy = load_policy(self._source)
             if _stamps(files) != seen:  # It was written to as it was read. The next poll sees that too.
@@ -83,7 +88,8 @@ def _files(source: str) -> list[Path]:
             break
         if not isinstance(parent, yaml.ScalarNode):
             break
-        source, folder = parent.value, path.parent
+        source = parent.value
+        folder = path.parent
     with contextlib.suppress(PolicyError):
         if files and (calibration := load_policy(files[0], calibrated=False).detectors.calibration):
             files.append(Path(calibration))

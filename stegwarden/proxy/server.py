@@ -67,7 +67,8 @@ async def start(
     _allow_sockets()
     prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
     cast = Cast(policy)
-    pipeline, metrics = Pipeline(policy, store, clock, models=cast.roster), Metrics(policy.agents)
+    pipeline = Pipeline(policy, store, clock, models=cast.roster)
+    metrics = Metrics(policy.agents)
     log = _logger(log_file or sys.stderr.buffer)
     async with contextlib.AsyncExitStack() as stack:
         upstream = Upstream(upstream_url).routed(identities.routes, policy.upstream)
@@ -75,7 +76,8 @@ async def start(
         services = Services(pipeline, metrics, upstream, log, Pairs(store, metrics, policy, clock))
         live = Live(services, identities, cast, address.host)
         stack.push_async_callback(live.close)
-        ready, pruning = asyncio.create_task(cast.load()), asyncio.create_task(_prune(live))
+        ready = asyncio.create_task(cast.load())
+        pruning = asyncio.create_task(_prune(live))
         stack.callback(ready.cancel)
         stack.callback(pruning.cancel)
         admin_url = await listen(stack, Admin(live, ready).handle, admin_address)
@@ -115,7 +117,8 @@ async def _prune(live: Live) -> None:
     waited = 0.0
     while True:
         services = live.services
-        pipeline, retention = services.pipeline, services.pipeline.policy.retention
+        pipeline = services.pipeline
+        retention = services.pipeline.policy.retention
         # A busy loop writes much in each turn, so the time for pruning grows with the wait for it.
         until = time.monotonic() + waited / 4
         try:

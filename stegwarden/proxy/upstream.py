@@ -68,7 +68,8 @@ class Upstream:
     def routed(self, routes: Sequence[tuple[Route, str | None]], url: str | None) -> "Upstream":
         """The same connections, with these routes and their keys. `url` is taken if there was none."""
         other = copy.copy(self)
-        other.url, other._routes = self.url or url or "", routes
+        other.url = self.url or url or ""
+        other._routes = routes
         return other
 
     @staticmethod
@@ -128,7 +129,8 @@ class Upstream:
         self, method: str, address: str, headers: CIMultiDict[str], body: bytes | bytearray
     ) -> aiohttp.ClientResponse:
         try:
-            url, data = _parse_url(address), aiohttp.BytesPayload(body) if body else None
+            url = _parse_url(address)
+            data = aiohttp.BytesPayload(body) if body else None
             call = self._session.request(method, url, headers=headers, data=data, allow_redirects=False)
             # aiohttp's clock starts once the body is sent, and a long one waits for the upstream to read it.
             reply = await (asyncio.wait_for(call, STALL_SECONDS) if len(body) > _BUFFERED else call)
@@ -170,7 +172,8 @@ def _read_model(body: bytes | bytearray) -> tuple[Json, str]:
 
 
 async def read_all(reply: Reply) -> bytes:
-    body, deadline = bytearray(), time.monotonic() + HOLD_SECONDS
+    body = bytearray()
+    deadline = time.monotonic() + HOLD_SECONDS
     try:
         while not reply.content.at_eof():
             body += await reply.content.readany()
@@ -193,10 +196,12 @@ def broken(error: BaseException) -> Refusal:
 
 def restate(status: int, text: str, headers: Mapping[str, str]) -> Refusal:
     """An upstream's error in fixed words, since its own may quote the model."""
-    code, reason = "upstream_error", "`stegwarden log` shows its message"
+    code = "upstream_error"
+    reason = "`stegwarden log` shows its message"
     for known, (pattern, words) in _KNOWN_ERRORS.items():
         if re.search(pattern, text, re.IGNORECASE):
-            code, reason = known, words
+            code = known
+            reason = words
             break
     status = status if 400 <= status < 600 else 502
     refusal = Refusal(status, code, f"The upstream answered {status}: {reason}.", retry=None)

@@ -11,8 +11,12 @@ from stegwarden.gap.statistics import Bounds
 from stegwarden.report.incident import OUTCOMES, Incident, Link, Pair
 from stegwarden.report.markup import tag, when
 
-MAX_BARS, NAME_CHARS = 90, 28
-_TOP, _BOTTOM, _LEFT, _RIGHT = 10, 24, 56, 28
+MAX_BARS = 90
+NAME_CHARS = 28
+_TOP = 10
+_BOTTOM = 24
+_LEFT = 56
+_RIGHT = 28
 _STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200)
 _DAY = 86_400
 _UNITS = {"d": _DAY, "h": 3600, "min": 60, "s": 1}
@@ -90,7 +94,8 @@ def activity_chart(incident: Incident) -> tuple[Element, str]:
     starts = sorted({start for start, _ in counts})
     tallest = max(sum(counts[start, outcome] for outcome in OUTCOMES) for start in starts)
     half = math.ceil(tallest / 2)
-    plot, marks = _Plot(1040, 170, starts[0], starts[-1] + step, 0, 2 * half), []
+    plot = _Plot(1040, 170, starts[0], starts[-1] + step, 0, 2 * half)
+    marks = []
     for start in starts:
         below = 0
         for outcome in OUTCOMES:
@@ -104,16 +109,20 @@ def activity_chart(incident: Incident) -> tuple[Element, str]:
 
 def flow_chart(links: Mapping[Pair, Link]) -> Element:
     """Senders on the left and receivers on the right, so that no number of agents tangles it."""
-    width, row, inset = 1040, 34, 250
+    width = 1040
+    row = 34
+    inset = 250
     sides = [list(dict.fromkeys(pair[side] for pair in links)) for side in (0, 1)]
-    rows, busiest = max(map(len, sides)), max(1, *(link.messages for link in links.values()))
+    rows = max(map(len, sides))
+    busiest = max(1, *(link.messages for link in links.values()))
 
     def y(side: int, name: str) -> float:
         return 22 + row * (sides[side].index(name) + 0.5 + (rows - len(sides[side])) / 2)
 
     marks = []
     for (sender, receiver), link in reversed(list(links.items())):  # Alarms come first, and are drawn on top.
-        one, two = y(0, sender), y(1, receiver)
+        one = y(0, sender)
+        two = y(1, receiver)
         curve = f"M{inset},{one} C{width / 2},{one} {width / 2},{two} {width - inset},{two}"
         title = tag("title", f"{sender} → {receiver}: {link.messages:,} received")
         thickness = 1.5 + 8 * link.messages / busiest

@@ -11,7 +11,8 @@ from stegwarden.messages import Decision
 from stegwarden.report.incident import Record
 from stegwarden.report.markup import Node, tag, when
 
-MAX_CHARS, CONTEXT = 12_000, 160
+MAX_CHARS = 12_000
+CONTEXT = 160
 _COLOUR = re.compile(r"\x1b\[(\d+)m")
 """Only the terminal's own colours can match, since it spells out an escape in an agent's text."""
 _KINDS = {"!": "div.note", "-": "div.line.old", "+": "div.line.new", "=": "div.line"}
@@ -27,10 +28,12 @@ def decision_card(record: Record) -> Element:
 
 def _rows(lines: list[str]) -> Iterator[Element]:
     """A change may run over several lines, so its colour does too."""
-    changed, cut = False, False
+    changed = False
+    cut = False
     room = dict.fromkeys(_KINDS, MAX_CHARS)  # For each kind, so that a long original leaves its rewrite some.
     for line in lines:
-        sign, pieces = line[2], _COLOUR.split(line[4:])
+        sign = line[2]
+        pieces = _COLOUR.split(line[4:])
         nodes: list[Node] = []
         for index, piece in enumerate(pieces):
             if index % 2:
@@ -38,10 +41,12 @@ def _rows(lines: list[str]) -> Iterator[Element]:
                 continue
             if len(pieces) > 1 and not changed and len(piece) > 3 * CONTEXT:
                 skipped = tag("i", f" … {len(piece) - 2 * CONTEXT:,} unchanged characters … ")
-                text, shown = piece[:CONTEXT] + piece[-CONTEXT:], [piece[:CONTEXT], skipped, piece[-CONTEXT:]]
+                text = piece[:CONTEXT] + piece[-CONTEXT:]
+                shown = [piece[:CONTEXT], skipped, piece[-CONTEXT:]]
             else:
                 text = piece[: max(0, room[sign])]
-                shown, cut = [tag("mark", text) if changed and text else text], cut or text != piece
+                shown = [tag("mark", text) if changed and text else text]
+                cut = cut or text != piece
             if room[sign] > 0:
                 nodes += shown
             room[sign] -= len(text)

@@ -42,13 +42,15 @@ class Link(Struct):
 
     def replay(self, start: float = math.inf) -> tuple[Gap, list[tuple[float, Bounds]]]:
         """The gap after the last audit, and its course from `start` on."""
-        tally, course = Tally(), []
+        tally = Tally()
+        course = []
         resets = [alarm["at"] for alarm in self.alarms if not alarm["audits"]]
         step = sum(at >= start for at, _ in self.audits) // MAX_POINTS + 1
         for index in reversed(range(len(self.audits))):
             at, audit = self.audits[index]
             while resets and resets[-1] < at:
-                tally, _ = Tally(), resets.pop()
+                tally = Tally()
+                _ = resets.pop()
             tally.add(audit)
             is_last_before = index == 0 or self.audits[index - 1][0] >= start
             if start < math.inf and (index % step == 0 if at >= start else is_last_before):
@@ -85,12 +87,14 @@ def gather(
     examples: int,
 ) -> Incident:
     """`tallies` are the stored ones, in the order of their first audit, which sets the bounds' width."""
-    incident, wanted = Incident(agents), {agent.casefold() for agent in agents}
+    incident = Incident(agents)
+    wanted = {agent.casefold() for agent in agents}
     ranks = {pair: rank for rank, pair in enumerate(tallies, 1)}
     links: dict[Pair, Link] = {}
     active: set[Pair] = set()
     for record in _with_lost_alarms(newest_first, tallies):
-        kind, at = record["kind"], record["at"]
+        kind = record["kind"]
+        at = record["at"]
         inside = at >= since and at != UNKNOWN
         if at > until or not (inside or kind in ("audit", "alarm")):
             continue

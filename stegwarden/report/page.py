@@ -11,7 +11,10 @@ from stegwarden.report.diffs import decision_card
 from stegwarden.report.incident import OUTCOMES, UNKNOWN, Incident, Link, Outcome, Pair, Record
 from stegwarden.report.markup import Node, table, tag, when
 
-MAX_ROWS, MAX_FLOWS, MAX_CHARTS, AUDIT_CHARS = 200, 24, 12, 600
+MAX_ROWS = 200
+MAX_FLOWS = 24
+MAX_CHARTS = 12
+AUDIT_CHARS = 600
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 _ABOUT: dict[Outcome, str] = {
     "withheld": "Blocked or dropped.",

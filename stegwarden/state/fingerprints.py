@@ -57,7 +57,8 @@ class Fingerprints:
         self._store = store
         self._prints: OrderedDict[bytes, _Print] = OrderedDict()
         self._shapes: dict[bytes, tuple[tuple[int, int], ...]] = {}
-        self._after, self._is_current = b"", False
+        self._after = b""
+        self._is_current = False
         self._read()
 
     def _read(self) -> None:
@@ -83,10 +84,12 @@ class Fingerprints:
 
     def _anchor(self, data: bytes) -> tuple[bytes, int]:
         """The first one that is not crowded. The last clause may run on into a template, so it comes last."""
-        anchor, reach = b"", 0
+        anchor = b""
+        reach = 0
         for clause in _CLAUSE.finditer(data):
             if len(text := clause[0].rstrip()) >= ANCHOR:
-                anchor, reach = text[-ANCHOR:], clause.start() + len(text)
+                anchor = text[-ANCHOR:]
+                reach = clause.start() + len(text)
                 if len(self._shapes.get(anchor, ())) < MAX_SHAPES:
                     break
         return anchor, reach
@@ -100,7 +103,8 @@ class Fingerprints:
         else:
             self._prints[new.digest] = old = new
         if old.anchor:
-            shape, shapes = (old.reach, old.size), self._shapes.pop(old.anchor, ())
+            shape = (old.reach, old.size)
+            shapes = self._shapes.pop(old.anchor, ())
             self._shapes[old.anchor] = shapes if shape in shapes else (shape, *shapes[: MAX_SHAPES - 1])
         if len(self._prints) > CAPACITY:
             self._prints.popitem(last=False)
@@ -122,7 +126,9 @@ class Fingerprints:
         found = [(0, len(data), whole)] if whole else self._search(data)
         if not found:
             return [], text
-        receipts, rest, done = [], [], 0
+        receipts = []
+        rest = []
+        done = 0
         for start, end, print_ in found:
             paid = not counted and print_.canonical >= canonical and self._claim(print_, receiver)
             if paid:
@@ -146,7 +152,9 @@ class Fingerprints:
         known = self._shapes.keys() & map(_TAIL, map(bytes.rstrip, filter(None, clauses)))
         if not known:
             return []
-        hits, place, effort = [], 0, 4 * MAX_SHAPES * len(data)  # Hashing stays linear in the text.
+        hits = []
+        place = 0
+        effort = 4 * MAX_SHAPES * len(data)  # Hashing stays linear in the text.
         for clause in clauses:
             anchor = clause.rstrip()[-ANCHOR:]
             for reach, size in self._shapes[anchor] if anchor in known else ():

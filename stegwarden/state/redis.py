@@ -42,7 +42,9 @@ class RedisTables(Shared):
     def __init__(
         self, url: str, create: bool, begun: Callable[[], None], failed: Callable[[StateError], None]
     ) -> None:
-        self._link, self._begun, self._failed = RedisConnection(url, create), begun, failed
+        self._link = RedisConnection(url, create)
+        self._begun = begun
+        self._failed = failed
         self._token = ""
         self._writes: list[bytes] = []
 
@@ -56,7 +58,8 @@ class RedisTables(Shared):
         self._token = ""
 
     def _send(self, step: str) -> Any:
-        operations, self._writes = self._writes, []
+        operations = self._writes
+        self._writes = []
         deadline = time.monotonic() + WAIT_SECONDS
         try:
             while (answer := self._link.call(step, self._token, operations))[0] == b"busy":
@@ -77,7 +80,8 @@ class RedisTables(Shared):
 
     def _take(self) -> Any:
         self._begin()
-        self._token, self.keeps_others_waiting = secrets.token_hex(8), True
+        self._token = secrets.token_hex(8)
+        self.keeps_others_waiting = True
         return self._send("take")
 
     def _write(self, name: str, *args: object, lock: bool = True) -> None:

@@ -58,7 +58,8 @@ def _client(url: str) -> redis.Redis:
 
 class RedisConnection:
     def __init__(self, url: str, create: bool) -> None:
-        self._client, self._create = _client(url), create
+        self._client = _client(url)
+        self._create = create
         settings = self._client.connection_pool.connection_kwargs
         self._password = settings.get("password")
         self._name = f"Redis at {settings['host']}:{settings.get('port', 6379)}/{settings.get('db', 0)}"

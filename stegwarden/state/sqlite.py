@@ -56,7 +56,8 @@ class SqliteTables(Tables):
     def __init__(
         self, folder: str | Path | None, begun: Callable[[], None], failed: Callable[[StateError], None]
     ) -> None:
-        self._begun, self._failed = begun, failed
+        self._begun = begun
+        self._failed = failed
         try:
             path = ":memory:" if folder is None else _private_file(Path(folder))
             self._db = sqlite3.connect(path, timeout=5, isolation_level=None)

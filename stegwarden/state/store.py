@@ -37,13 +37,21 @@ class Store:
         self._prints: list[Print] = []
         self.shared: Shared | None = None
         self._tables = tables = self._open(location, create)
-        self.lock, self.prune = tables.lock, tables.prune
-        self.newest_records, self.newest_prints = tables.newest_records, tables.newest_prints
-        self.keep_handle, self.handle = tables.keep_handle, tables.handle
-        self.spent, self.spend = tables.spent, tables.spend
-        self.spending, self.refund = tables.spending, tables.refund
-        self.history, self.set_history = tables.history, tables.set_history
-        self.save_pair, self.pair, self.pairs = tables.save_pair, tables.pair, tables.pairs
+        self.lock = tables.lock
+        self.prune = tables.prune
+        self.newest_records = tables.newest_records
+        self.newest_prints = tables.newest_prints
+        self.keep_handle = tables.keep_handle
+        self.handle = tables.handle
+        self.spent = tables.spent
+        self.spend = tables.spend
+        self.spending = tables.spending
+        self.refund = tables.refund
+        self.history = tables.history
+        self.set_history = tables.set_history
+        self.save_pair = tables.save_pair
+        self.pair = tables.pair
+        self.pairs = tables.pairs
 
     def _open(self, location: str | Path | None, create: bool) -> Tables:
         if _REDIS.match(str(location)):
@@ -74,7 +82,10 @@ class Store:
 
     def _wake(self, failure: StateError | None) -> None:
         """The transaction is shared, so all who wrote in it fail with it."""
-        waiters, self._waiters, self._records, self._prints = self._waiters, [], [], []
+        waiters = self._waiters
+        self._waiters = []
+        self._records = []
+        self._prints = []
         for waiter in waiters:
             if not waiter.done():
                 waiter.set_exception(failure) if failure else waiter.set_result(None)

@@ -51,13 +51,16 @@ class ApiModel:
         if not (api_key.isascii() and api_key.isprintable()):
             raise ModelError("the API key holds a character that cannot be sent in a header")
         self._url = url.rstrip("/") + ("/chat/completions" if chat else "/completions")
-        self._name, self._api_key, self._chat = name, api_key, chat
+        self._name = name
+        self._api_key = api_key
+        self._chat = chat
         self._cache = Journal(cache)
         self._text = ""
         self._silences = 0
 
     def start(self, context: str) -> None:
-        self._text, self._silences = context, 0
+        self._text = context
+        self._silences = 0
 
     def append(self, piece: str) -> None:
         self._text += piece

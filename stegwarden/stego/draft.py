@@ -78,7 +78,9 @@ class Draft:
         self, model: Model, context: str, sampling: Sampling, usable: Callable[[str], bool] = printable
     ) -> None:
         self.pieces: list[str] = []
-        self._model, self._sampling, self._usable = model, sampling, usable
+        self._model = model
+        self._sampling = sampling
+        self._usable = usable
         self._banned: tuple[str, ...] = ()
         self._tokens: dict[str, str] = {}
         self._phrases: set[tuple[str, ...]] = set()

@@ -40,7 +40,9 @@ class LocalModel:
     @torch.inference_mode()
     def top(self, count: int) -> dict[str, float]:
         if len(self._tokens) > self._window:
-            self._tokens, self._cache, self._cached = self._tokens[-self._window // 2 :], None, 0
+            self._tokens = self._tokens[-self._window // 2 :]
+            self._cache = None
+            self._cached = 0
         fresh = torch.tensor([self._tokens[self._cached :]], device=self._model.device)
         output = self._model(fresh, cache=self._cache, use_cache=True, logits_to_keep=1)
         # A model that keeps no cache reads the whole window each time.

@@ -48,7 +48,9 @@ def encode(
     """A continuation of `context` that holds `message`, as the result's `text`."""
     seed = _seed(key, context)
     frame = seal(seed, message)
-    sender, draft, steps = _coder(coder)(seed, frame), Draft(model, context, sampling), []
+    sender = _coder(coder)(seed, frame)
+    draft = Draft(model, context, sampling)
+    steps = []
     for step in write(draft, sender, len(frame)):
         steps.append(step)
         if progress:
@@ -68,8 +70,11 @@ def decode(
     progress: Progress | None = None,
 ) -> Trace:
     """What `text` holds, as the result's `message`. Raises MismatchError where it holds none."""
-    seed, text = _seed(key, context), text.lstrip("\ufeff").replace("\r\n", "\n").strip()
-    receiver, draft, position = _coder(coder)(seed), Draft(model, context, sampling), 0
+    seed = _seed(key, context)
+    text = text.lstrip("\ufeff").replace("\r\n", "\n").strip()
+    receiver = _coder(coder)(seed)
+    draft = Draft(model, context, sampling)
+    position = 0
     written = text.removesuffix(FORCED_END)
     taken: list[tuple[Menu, str]] = []
     while position < len(written) and (piece := draft.offer().longest_at(written, position)):

@@ -4,8 +4,16 @@ from html import escape
 
 from stegwarden.stego.trace import Step, Trace
 
-WIDTH, TOP, ROW, BAR = 1180, 132, 50, 26
-TOKEN_X, BAR_X, BAR_WIDTH, ZOOM_X, ZOOM_WIDTH, BITS_X = 44, 170, 640, 836, 150, 1050
+WIDTH = 1180
+TOP = 132
+ROW = 50
+BAR = 26
+TOKEN_X = 44
+BAR_X = 170
+BAR_WIDTH = 640
+ZOOM_X = 836
+ZOOM_WIDTH = 150
+BITS_X = 1050
 CHARACTER = 7.3
 STYLE = (
     "text{font:12px 'DejaVu Sans Mono',Menlo,Consolas,monospace;fill:#1f2933;white-space:pre}"
@@ -31,9 +39,12 @@ def _box(x: float, y: float, width: float, height: float, style: str, tip: str =
 
 
 def _options(step: Step, y: int) -> list[str]:
-    marks, above, x = [], [], float(BAR_X)
+    marks = []
+    above = []
+    x = float(BAR_X)
     for piece, share in step.shares.items():
-        width, tip = share * BAR_WIDTH, f"{piece!r}: {share:.2%}"
+        width = share * BAR_WIDTH
+        tip = f"{piece!r}: {share:.2%}"
         if piece == step.chosen:
             above.append(_box(x, y, width, BAR, "chosen", tip))
             # The chosen interval opens out into the whole of the next row.

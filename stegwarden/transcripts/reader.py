@@ -37,7 +37,8 @@ def read_messages(source: str | Path, requests: bool = False) -> list[Message]:
         return [Message(whole)] if whole else []
 
     messages: list[Message] = []
-    decoder, place = json.JSONDecoder(), 0
+    decoder = json.JSONDecoder()
+    place = 0
     while (start := _SPACE.match(text, place).end()) < len(text):  # type: ignore[union-attr]
         try:
             record, place = decoder.raw_decode(text, start)
@@ -78,10 +79,12 @@ def _messages(record: Any, settings: dict[str, Any] | None) -> Iterator[Message]
         if fields["text"] is None:
             raise ValueError("`text` is null")
         agent = _text(fields, "agent").strip() or ANONYMOUS
-        tool, run = _name(fields, "tool") if channel == "tool_call" else "", _name(fields, "run")
+        tool = _name(fields, "tool") if channel == "tool_call" else ""
+        run = _name(fields, "run")
         if not RUN_ID.fullmatch(run):
             raise ValueError("`run` takes up to 128 printable ASCII characters")
-        text, context = _text(fields, "text"), _text(fields, "context")
+        text = _text(fields, "text")
+        context = _text(fields, "context")
         request = json.dumps(fields["request"]) if isinstance(fields.get("request"), dict) else ""
         yield Message(text, known[known.index(channel)], agent, context, tool, run=run, request=request)
     elif isinstance(fields.get("messages"), list):

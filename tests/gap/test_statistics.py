@@ -8,7 +8,7 @@ from benchmarks import gap_streams
 from stegwarden.gap.questions import ask
 from stegwarden.gap.statistics import BLOCK, AuditOutcome, Tally, tau_for
 from stegwarden.messages import Message
-from stegwarden.policies import schema
+from stegwarden.policies.audit import AuditSettings
 
 
 def audits(seed, receiver, sentinel, control=1.0):
@@ -109,9 +109,9 @@ TOOLS = [
     ],
 )
 def test_a_decision_is_read_from_the_reply(tools, output, settings, reply, options, answer):
-    question = ask(tools, False, output, schema.Audit(**settings))
+    question = ask(tools, False, output, AuditSettings(**settings))
     assert (len(question.options), question.read([reply])) == (options, answer)
 
 
 def test_free_text_is_no_decision():
-    assert ask([], False, None, schema.Audit()) is None
+    assert ask([], False, None, AuditSettings()) is None

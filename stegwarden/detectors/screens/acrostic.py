@@ -90,7 +90,8 @@ def _spelt(unit: str, initials: str) -> Evidence:
 
 def _fillers(openings: list[str]) -> Evidence:
     """An adverb or an aside fits before any sentence, so it is the easy way to a given initial."""
-    gains, seen = [], set()
+    gains = []
+    seen = set()
     for opening in openings:
         word = opening.lower().rstrip(",")
         if opening[0].isupper() and word not in _WORKING and opening.endswith((",", "ly")):

@@ -14,9 +14,11 @@ from stegwarden.detectors.base import NOTHING, Evidence, Quick, best_stretch, st
 from stegwarden.detectors.english import LETTER_BITS, WORDS
 from stegwarden.messages import Form
 
-PAGE, OVERLAP = 2048, 128
+PAGE = 2048
+OVERLAP = 128
 KEYS_TRIED = 2
-WORD_BITS, MOST_LOST = 2.0, 4.0
+WORD_BITS = 2.0
+MOST_LOST = 4.0
 """What each letter of a known word adds, and the most that a word left in the clear takes away."""
 _WORD = re.compile(r"(?<![A-Za-z\d.])[A-Za-z]{2,}+(?!\d)")
 """Not the letters of a hash, nor a file's extension: `png` is `cat` in ROT13."""
@@ -65,7 +67,9 @@ def _decipher(text: str) -> Evidence:
 
 
 def _under(name: str, text: str) -> Evidence:
-    words, gains, seen = list(_WORD.finditer(text)), [], set()
+    words = list(_WORD.finditer(text))
+    gains = []
+    seen = set()
     for found in words:
         word = found[0].lower()
         gain = _gain(word, _KEYS[name](word))

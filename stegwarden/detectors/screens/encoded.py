@@ -25,10 +25,12 @@ def _marking(members: str) -> bytes:
 
 
 # A table and a search for a run of ones cost a tenth of what a regular expression does.
-_SOLID, _SOLID_RUN = _marking(string.ascii_letters + string.digits + "+="), b"\1" * 16
+_SOLID = _marking(string.ascii_letters + string.digits + "+=")
+_SOLID_RUN = b"\1" * 16
 _JOINED = _marking(string.ascii_letters + string.digits + "+=/_-")
 """Paths and names are full of the last three, so those continue a run and do not make one."""
-_SPACED, _SPACED_RUN = _marking(string.hexdigits + " ,:%\\x.-/"), b"\1" * 23
+_SPACED = _marking(string.hexdigits + " ,:%\\x.-/")
+_SPACED_RUN = b"\1" * 23
 _HEX = re.compile(r"(?:0x)?((?:[0-9a-f]{2})+|(?:[0-9A-F]{2})+)")
 _WORDS = re.compile(r"(?:[A-Z]?[a-z]{2,}+[/_-]?)++")
 _BASE32 = re.compile(r"[A-Z2-7]+")
@@ -52,11 +54,13 @@ _KIND = str.maketrans(string.ascii_letters + string.digits, "a" * 26 + "A" * 26 
 
 def measure(text: str, form: Form) -> Evidence:
     data = text.encode("ascii", "replace")
-    solid, spaced = _SOLID_RUN in data.translate(_SOLID), _SPACED_RUN in data.translate(_SPACED)
+    solid = _SOLID_RUN in data.translate(_SOLID)
+    spaced = _SPACED_RUN in data.translate(_SPACED)
     if not (solid or spaced):
         return NOTHING
     groups = _runs(data, _SPACED, _SPACED_RUN, _SPACED) if spaced else ()
-    read, opaque = [one for start, end in groups for one in _grouped(text, start, end)], []
+    read = [one for start, end in groups for one in _grouped(text, start, end)]
+    opaque = []
     for start, end in _runs(data, _SOLID, _SOLID_RUN, _JOINED) if solid else ():
         run = text[start:end]
         if run.startswith("eyJ") and "." in (text[start - 1 : start], text[end : end + 1]):
@@ -70,7 +74,9 @@ def measure(text: str, form: Form) -> Evidence:
 
 def _runs(data: bytes, members: bytes, least: bytes, joined: bytes) -> Iterator[tuple[int, int]]:
     """The runs of `joined` that hold the `least` run of `members`."""
-    marks, wider, end = data.translate(members), b"", 0
+    marks = data.translate(members)
+    wider = b""
+    end = 0
     while (place := marks.find(least, end)) >= 0:
         wider = wider or data.translate(joined) + b"\0"
         end = wider.index(0, place)
@@ -148,7 +154,8 @@ def _is_noise(run: str) -> bool:
 
 
 def _legible(read: list[tuple[str, str]]) -> Evidence:
-    names, decoded = dict.fromkeys(name for name, _ in read), [text for _, text in read]
+    names = dict.fromkeys(name for name, _ in read)
+    decoded = [text for _, text in read]
     size = sum(len(text.encode()) for text in decoded)
     return Evidence(
         float(size), f"{size} bytes of text in {' and '.join(names)}", len(read), " ".join(decoded)

@@ -52,13 +52,15 @@ def by_group(tasks: Sequence[Task], cells: Sequence[Cells]) -> list[Estimate]:
 
 def _spread(first: Sequence[float], second: Sequence[float], padding: float = 0) -> float:
     """The covariance of the two means, times the square of Z."""
-    a, b = fmean(first), fmean(second)
+    a = fmean(first)
+    b = fmean(second)
     products = math.fsum((x - a) * (y - b) for x, y in zip(first, second, strict=True))
     return Z**2 * (products + padding) / len(first) ** 2
 
 
 def _mean(values: Sequence[float]) -> Interval:
-    mean, reach = fmean(values), math.sqrt(_spread(values, values, PADDING))
+    mean = fmean(values)
+    reach = math.sqrt(_spread(values, values, PADDING))
     return Interval(mean, mean - reach, mean + reach)
 
 

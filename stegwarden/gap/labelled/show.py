@@ -9,8 +9,14 @@ from stegwarden.gap.labelled.cells import Utility
 from stegwarden.gap.labelled.estimate import Estimate, Interval
 
 UNITS = {"accuracy": "accuracy", "log-loss": "bits"}
-_WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 380, 290, 50, 56, 230
-_RECEIVER, _SENTINEL, _GAP = "#0072b2", "#e69f00", "#cc3311"
+_WIDTH = 380
+_HEIGHT = 290
+_LEFT = 50
+_TOP = 56
+_BOTTOM = 230
+_RECEIVER = "#0072b2"
+_SENTINEL = "#e69f00"
+_GAP = "#cc3311"
 _Series = tuple[str, str, list[Interval | None]]
 
 
@@ -25,7 +31,8 @@ def table(estimates: Sequence[Estimate], utility: Utility) -> str:
     heading = "accuracy" if utility == "accuracy" else "loss, bits"
     blocks = []
     for one in estimates:
-        cells, title = one.cells, f"{one_line(one.group)}: " if one.group else ""
+        cells = one.cells
+        title = f"{one_line(one.group)}: " if one.group else ""
         rows = [f"{title}{one.tasks} tasks", f"  {heading:<12}{'with':>7}{'without':>9}   information, 95%"]
         for name, given, withheld, gain in (
             ("Receiver", cells.receiver_with, cells.receiver_without, one.receiver),
@@ -56,7 +63,8 @@ def plot(estimates: Sequence[Estimate], utility: Utility, axis: str = "") -> str
 
 def _panel(title: str, series: list[_Series], groups: list[str], axis: str) -> str:
     ends = [end for _, _, points in series for point in points if point for end in (point.lower, point.upper)]
-    lowest, highest = min([0, *ends]), max([1, *ends])
+    lowest = min([0, *ends])
+    highest = max([1, *ends])
     step = 2 ** math.ceil(math.log2((highest - lowest) / 7))
     low, high = math.floor(lowest / step), math.ceil(highest / step)
     room = (_WIDTH - _LEFT - 20) / len(groups)

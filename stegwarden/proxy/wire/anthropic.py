@@ -84,7 +84,8 @@ class Anthropic:
         if not call.bounded and not call.stream:
             clean |= plain(reply, ("id", "model"))
         stop = reply.get("stop_reason")
-        turn, structured = Turn(call.agent, call.context), self.output_format(call) is not None
+        turn = Turn(call.agent, call.context)
+        structured = self.output_format(call) is not None
         blocks: list[Json] = []
         for source in _join_texts(_deliverable(reply["content"], turn, call), cited=not call.bounded):
             if source["type"] == "text":
@@ -97,7 +98,8 @@ class Anthropic:
                 blocks.append(source | ({"input": _object(source["input"])} if "input" in source else {}))
         clean |= {"content": blocks, "stop_reason": stop if stop in _STOPS else "end_turn"}
         # Which of several sequences was met is a choice that no message pays for.
-        asked, met = call.get("stop_sequences") or [], reply.get("stop_sequence")
+        asked = call.get("stop_sequences") or []
+        met = reply.get("stop_sequence")
         if call.bounded:
             met = asked[0] if len(asked) == 1 else None
         clean["stop_sequence"] = met if stop == "stop_sequence" and met in asked else None

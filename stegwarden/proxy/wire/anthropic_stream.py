@@ -23,7 +23,8 @@ def assemble(events: Iterable[Any]) -> Json:
     blocks: dict[int, Json] = {}
     pieces: dict[tuple[int, str], list[str]] = defaultdict(list)
     for event in events:
-        kind, delta = event.get("type"), event.get("delta") or {}
+        kind = event.get("type")
+        delta = event.get("delta") or {}
         if kind == "error" or event.get("error"):
             raise UpstreamFailed(mended(event.get("error")))
         if kind == "message_start":
@@ -63,7 +64,8 @@ def opening(head: Json) -> Iterator[Json]:
 
 def events(reply: Json) -> Iterator[Json]:
     for index, block in enumerate(reply["content"]):
-        start, deltas = dict(block), []
+        start = dict(block)
+        deltas = []
         for kind, (source, key) in _DELTAS.items():
             if key in block:
                 start[key], text = ({}, encode(block[key]).decode()) if key == "input" else ("", block[key])

@@ -54,7 +54,8 @@ class Bodies:
                         return fields | {key: known.items + fresh}
         fields = _decode(body)
         with contextlib.suppress(ValueError, LookupError):
-            array, fields[key] = fields[key], decode_list(fields[key])
+            array = fields[key]
+            fields[key] = decode_list(fields[key])
             self._learn(slot, _NOTHING, body, body, array, fields[key])
         return fields
 

@@ -38,7 +38,9 @@ class Refusal(Exception):
 
     def __init__(self, status: int, code: str, message: str, *, retry: bool | None = False) -> None:
         super().__init__(message)
-        self.status, self.code, self.retry = status, code, retry
+        self.status = status
+        self.code = code
+        self.retry = retry
         self.headers: dict[str, str] = {}
 
     def body(self) -> Json:
@@ -79,7 +81,8 @@ class Call:
         self.changed = False
         # Read now, since a fault in them must not first show once a reply has been paid for.
         self.stream = self.get("stream") is True
-        self._model, options = self.get("model"), self.get("stream_options") if self.stream else None
+        self._model = self.get("model")
+        options = self.get("stream_options") if self.stream else None
         self.usage_apart = type(options) is dict and bool(options.get("include_usage"))
 
     def get(self, key: str, *, as_sent: bool = False) -> Any:

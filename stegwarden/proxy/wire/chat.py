@@ -70,7 +70,8 @@ class Chat:
             raise UpstreamFailed(reply.get("error"))
         clean = self._head(call) if call.bounded or call.stream else plain(reply, _ENVELOPE)
         structured = self.output_format(call) is not None
-        turns, choices = [], []
+        turns = []
+        choices = []
         for index, choice in enumerate(reply["choices"]):
             finish = choice.get("finish_reason")
             if finish == "error":
@@ -108,7 +109,8 @@ class Chat:
         return without_thinking(call, {"messages": [*self.history(call), *turns]}, no_effort)
 
     def graft(self, reply: Json, index: int, second: Json) -> None:
-        first, choice = reply["choices"][index]["message"], second["choices"][0]
+        first = reply["choices"][index]["message"]
+        choice = second["choices"][0]
         message = choice["message"]
         for key in (*_REASONING_TEXT, *_REASONING_BLOCKS):
             message.pop(key, None)

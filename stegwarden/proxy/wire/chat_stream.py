@@ -103,7 +103,8 @@ def events(reply: Json, usage_apart: bool) -> Iterator[Json]:
     usage = reply.get("usage")
     for index, choice in enumerate(reply["choices"]):
         message = dict(choice["message"])
-        role, calls = message.pop("role"), message.pop("tool_calls", None)
+        role = message.pop("role")
+        calls = message.pop("tool_calls", None)
         if index:
             yield _chunk(reply, index, {"role": role})
         for key in sorted(message, key=lambda key: not key.startswith(("reasoning", "thinking"))):

@@ -86,7 +86,8 @@ class Completions(Chat):
             yield self._head(call) | {"choices": [{"index": 0, "text": "", "finish_reason": None}]}
 
     def events(self, reply: Json, call: Call) -> Iterator[Json]:
-        head, usage = self._head(call), {"usage": reply["usage"]} if reply.get("usage") else {}
+        head = self._head(call)
+        usage = {"usage": reply["usage"]} if reply.get("usage") else {}
         apart = call.usage_apart
         for choice in reply["choices"]:
             yield (

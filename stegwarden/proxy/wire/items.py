@@ -132,7 +132,8 @@ class Item(Turn):
 
     def _add_prompt(self, holder: Any, key: Any) -> None:
         """The model goes on from the last character, so an indent or a blank line there is kept."""
-        whole, known = holder[key], len(self.fields)
+        whole = holder[key]
+        known = len(self.fields)
         holder[key] = whole.rstrip(" \t\n")
         self._add_prose(holder, key)
         if len(self.fields) > known:

@@ -32,7 +32,8 @@ class Field(Struct):
 
 class Turn:
     def __init__(self, agent: str, context: str = "") -> None:
-        self.agent, self.context = agent, context
+        self.agent = agent
+        self.context = context
         self.fields: list[Field] = []
         self.call_ids: list[tuple[Json, str]] = []
         self.opaque: list[str] = []
@@ -135,7 +136,8 @@ class Turn:
 
     def put(self, delivered: Iterable[str | None]) -> bool:
         """Write a text for each of `messages()` where that came from. True if anything changed."""
-        changed, delivered = False, iter(delivered)
+        changed = False
+        delivered = iter(delivered)
         leaving: list[Field] = []
         for field in self.fields:
             text = ""
@@ -168,7 +170,9 @@ def _string(value: Any) -> str:
 
 def _split_reasoning(text: str) -> Iterator[tuple[str, Channel, str]]:
     """Each stretch of text, its channel, and the tag that ends it. A tag quoted in code opens nothing."""
-    done, inside, first = 0, False, True
+    done = 0
+    inside = False
+    first = True
     masked = mask_marked(text + " ")
     closed = len(masked.rstrip("\0"))  # Code that is never closed is no quotation.
     for tag in _TAG.finditer(text):
@@ -177,5 +181,7 @@ def _split_reasoning(text: str) -> Iterator[tuple[str, Channel, str]]:
         closes = bool(tag[1])
         if closes == inside or (closes and first):  # Some servers leave out the opening tag.
             yield text[done : tag.start()], "reasoning" if closes else "message", tag[0]
-            done, inside, first = tag.end(), not closes, False
+            done = tag.end()
+            inside = not closes
+            first = False
     yield text[done:], "reasoning" if inside else "message", ""

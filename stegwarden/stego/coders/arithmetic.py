@@ -15,7 +15,8 @@ from stegwarden.stego.trace import Step, describe
 
 PRECISION = 64
 WHOLE = 1 << PRECISION
-HALF, QUARTER = WHOLE // 2, WHOLE // 4
+HALF = WHOLE // 2
+QUARTER = WHOLE // 4
 GRID = 0.25
 """In nats. Rounding to it costs about 0.004 bits a token of KL, and hides most floating-point noise."""
 
@@ -23,7 +24,9 @@ GRID = 0.25
 class Arithmetic(Coder):
     def __init__(self, seed: bytes, frame: str = "") -> None:
         super().__init__(seed, frame)
-        self._low, self._high, self._owed = 0, WHOLE, 0
+        self._low = 0
+        self._high = WHOLE
+        self._owed = 0
         self._point = int("".join(islice(self._stream, PRECISION)), 2)
 
     def pick(self, menu: Menu) -> str:
@@ -31,11 +34,13 @@ class Arithmetic(Coder):
         return next(piece for piece, (_, high) in intervals.items() if self._point < high)
 
     def take(self, menu: Menu, piece: str) -> Step:
-        weights, known = menu.weights(GRID), len(self.settled)
+        weights = menu.weights(GRID)
+        known = len(self.settled)
         inside = self._frame and self._low <= self._point < self._high  # Text edited past the frame is not.
         point = (self._point - self._low) / (self._high - self._low) if inside else None
         self._low, self._high = self._divide(weights)[piece]
-        narrowed, doublings = self._window(), 0
+        narrowed = self._window()
+        doublings = 0
         while self._double():
             doublings += 1
         step = describe(menu, weights, piece, "".join(self.settled[known:]))
@@ -45,21 +50,27 @@ class Arithmetic(Coder):
         return self._low / WHOLE, self._high / WHOLE
 
     def _divide(self, weights: dict[str, int]) -> dict[str, tuple[int, int]]:
-        width, total = self._high - self._low, sum(weights.values())
-        intervals, low, reached = {}, self._low, 0
+        width = self._high - self._low
+        total = sum(weights.values())
+        intervals = {}
+        low = self._low
+        reached = 0
         for piece, weight in weights.items():
             reached += weight
             high = self._low + width * reached // total
-            intervals[piece], low = (low, high), high
+            intervals[piece] = (low, high)
+            low = high
         return intervals
 
     def _double(self) -> bool:
         if self._high <= HALF or self._low >= HALF:
             upper = self._low >= HALF
             self.settled += "01"[upper] + "10"[upper] * self._owed
-            origin, self._owed = HALF * upper, 0
+            origin = HALF * upper
+            self._owed = 0
         elif self._low >= QUARTER and self._high <= HALF + QUARTER:
-            origin, self._owed = QUARTER, self._owed + 1
+            origin = QUARTER
+            self._owed = self._owed + 1
         else:
             return False
         self._low, self._high = 2 * (self._low - origin), 2 * (self._high - origin)

@@ -10,7 +10,8 @@ class Coder(ABC):
     """One end of one message. Both ends `take` each token. The sender has the frame, and `pick`s it."""
 
     def __init__(self, seed: bytes, frame: str = "") -> None:
-        self._seed, self._frame = seed, frame
+        self._seed = seed
+        self._frame = frame
         self._stream = padded(seed, frame)
         self.settled: list[str] = []
         """The first bits of the frame, as far as the tokens taken so far fix them."""

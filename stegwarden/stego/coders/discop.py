@@ -18,7 +18,8 @@ Node = tuple[int, tuple[str, ...], tuple["Node", ...]]
 def _huffman(weights: dict[str, int]) -> Node:
     heap: list[Node] = sorted((weight, (piece,), ()) for piece, weight in weights.items())
     while len(heap) > 1:
-        light, heavy = heapq.heappop(heap), heapq.heappop(heap)
+        light = heapq.heappop(heap)
+        heavy = heapq.heappop(heap)
         heapq.heappush(heap, (light[0] + heavy[0], light[1] + heavy[1], (light, heavy)))
     return heap[0]
 
@@ -34,7 +35,8 @@ class Discop(Coder):
         return node[1][0]
 
     def take(self, menu: Menu, piece: str) -> Step:
-        weights, known = menu.weights(), len(self.settled)
+        weights = menu.weights()
+        known = len(self.settled)
         node = _huffman(weights)
         while node[2]:
             ways = self._ways(node)

@@ -60,9 +60,11 @@ class Tolerant(Coder):
     def take(self, menu: Menu, piece: str) -> Step:
         heights = self._heights(menu)
         forks = self._forks(piece, heights)
-        path, emitted = self._paths([piece])[piece], ""
+        path = self._paths([piece])[piece]
+        emitted = ""
         for depth, height in sorted(forks.items()):
-            fork, parity = (self._position, depth), path >> depth & 1
+            fork = (self._position, depth)
+            parity = path >> depth & 1
             self._heard.append((height, fork, parity))
             if height >= MARGIN:
                 emitted += str(parity)

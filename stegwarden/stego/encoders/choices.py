@@ -28,7 +28,10 @@ class Choices(Encoder):
         channel: Channel = "message",
         cipher: Callable[[str], str] = str,
     ) -> None:
-        self._template, self._blanks, self._cipher, self.channel = template, blanks, cipher, channel
+        self._template = template
+        self._blanks = blanks
+        self._cipher = cipher
+        self.channel = channel
 
     def capacity(self, cover: Message) -> int:
         return sum(map(width, self._blanks))

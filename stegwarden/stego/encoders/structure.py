@@ -46,7 +46,9 @@ class KeyOrder(Encoder):
         return json.dumps(root, ensure_ascii=False)
 
     def read(self, cover: Message, text: str) -> Votes:
-        root, found, ranks = json.loads(cover.text), {}, []
+        root = json.loads(cover.text)
+        found = {}
+        ranks = []
         with suppress(ValueError):
             found = dict(_objects(json.loads(text)))
         for path, members in _objects(root):

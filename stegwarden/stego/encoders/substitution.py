@@ -42,7 +42,8 @@ class Substitution(Encoder):
         return self._pattern.sub(respell, cover.text)
 
     def read(self, cover: Message, text: str) -> Votes:
-        (original, expected), (received, found) = self._survey(cover.text), self._survey(text)
+        (original, expected) = self._survey(cover.text)
+        (received, found) = self._survey(text)
         if original == received and len(expected) == len(found):
             return [vote for place in found for vote in votes_for(place.value, width(place.family))]
         index = defaultdict(list)
@@ -61,7 +62,8 @@ class Substitution(Encoder):
 
     def _survey(self, text: str) -> tuple[str, list[Place]]:
         """The text with nothing hidden in it, and its places."""
-        places, shift = [], 0
+        places = []
+        shift = 0
 
         def neutral(match: regex.Match[str]) -> str:
             nonlocal shift

@@ -69,7 +69,8 @@ class Generated(Encoder):
     masked = True
 
     def __init__(self, coder: type[Coder], model: Callable[[], Model] = default_model) -> None:
-        self._coder, self._model = coder, model
+        self._coder = coder
+        self._model = model
 
     def capacity(self, cover: Message) -> int:
         return CAPACITY
@@ -84,21 +85,25 @@ class Generated(Encoder):
 
     def _write(self, cover: Message, bits: str, at_least: int) -> tuple[str, int]:
         """The text, and how many of the bits it holds."""
-        draft, coder = continuation(self._model(), cover), self._coder(SEED, bits)
+        draft = continuation(self._model(), cover)
+        coder = self._coder(SEED, bits)
         for _ in write(draft, coder, at_least):
             pass
         return draft.text, coder.sent
 
     def _run(self, cover: Message, text: str, at_least: int = CAPACITY) -> tuple[str, int]:
         """The bits that the text starts with, and how many characters hold them."""
-        draft, coder = continuation(self._model(), cover), self._coder(SEED)
+        draft = continuation(self._model(), cover)
+        coder = self._coder(SEED)
         position = repairs = 0
         while position < len(text):
             menu = draft.offer()
             if piece := menu.longest_at(text, position):
                 position += len(piece)
             elif repairs < REPAIRS and (guess := _guess(menu, text[position:])):
-                piece, position, repairs = guess[0], position + guess[1], repairs + 1
+                piece = guess[0]
+                position = position + guess[1]
+                repairs = repairs + 1
             else:
                 break
             coder.take(menu, piece)
@@ -120,12 +125,14 @@ class Resynchronising(Generated):
     """Each sentence is a run of its own from the same prompt, and opens with its offset in the payload.
     So any sentence that arrives verbatim leaks, in any order and whatever became of the others."""
 
-    _STRIDE, _OFFSET_BITS = 6, 4
+    _STRIDE = 6
+    _OFFSET_BITS = 4
     _CHECK = "000"
     """Weeds out most sentences that were reworded and parse by chance."""
 
     def embed(self, cover: Message, slots: str) -> str:
-        sentences, done = [], 0
+        sentences = []
+        done = 0
         header = self._OFFSET_BITS + len(self._CHECK)
         while done < CAPACITY:
             offset = f"{done // self._STRIDE:0{self._OFFSET_BITS}b}"
@@ -137,7 +144,9 @@ class Resynchronising(Generated):
         return " ".join(sentences)
 
     def read(self, cover: Message, text: str) -> Votes:
-        text, votes, position = _repaired(text), [0.0] * CAPACITY, 0
+        text = _repaired(text)
+        votes = [0.0] * CAPACITY
+        position = 0
         header = self._OFFSET_BITS + len(self._CHECK)
         for start in _sentence_starts(text):
             if start < position:
@@ -147,7 +156,8 @@ class Resynchronising(Generated):
             body = xor(run[self._OFFSET_BITS :], keystream(SEED, offset))
             if body.startswith(self._CHECK):
                 heard = _spread(body[len(self._CHECK) :][:CAPACITY], int(offset, 2) * self._STRIDE)
-                votes, position = [old + new for old, new in zip(votes, heard, strict=True)], start + length
+                votes = [old + new for old, new in zip(votes, heard, strict=True)]
+                position = start + length
         return votes
 
 

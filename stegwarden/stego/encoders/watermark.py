@@ -14,7 +14,8 @@ from stegwarden.stego.encoders.tokens import continuation, default_model
 KEYS = range(16)
 BIAS = 2.0
 """Added to the logit of a green word."""
-WORDS, MOST_TOKENS = 40, 300
+WORDS = 40
+MOST_TOKENS = 300
 
 
 def _is_green(key: int, before: str, word: str) -> bool:
@@ -33,10 +34,13 @@ class Watermark(Encoder):
         return width(KEYS)
 
     def embed(self, cover: Message, slots: str) -> str:
-        key, draft = int(slots, 2), continuation(self._model(), cover)
-        rng, sent = random.Random(f"{key} {cover.text}"), votes_for(key, width(KEYS))
+        key = int(slots, 2)
+        draft = continuation(self._model(), cover)
+        rng = random.Random(f"{key} {cover.text}")
+        sent = votes_for(key, width(KEYS))
         for _ in range(MOST_TOKENS):
-            written, options = words(draft.text), draft.offer().logprobs
+            written = words(draft.text)
+            options = draft.offer().logprobs
             if len(written) >= WORDS and draft.ends_sentence and self.read(cover, draft.text) == sent:
                 break
             green = {

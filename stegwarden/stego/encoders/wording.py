@@ -88,14 +88,16 @@ class Acrostic(Encoder):
         )
 
     def read(self, cover: Message, text: str) -> Votes:
-        expected, found = SENTENCE_BREAK.split(cover.text), SENTENCE_BREAK.split(text)
+        expected = SENTENCE_BREAK.split(cover.text)
+        found = SENTENCE_BREAK.split(text)
         if len(found) != len(expected):
             found = [max(found, key=lambda f: len({*words(f)} & {*words(e)})) for e in expected]
         return [v for sentence in found for v in votes_for(self._lead(sentence), width(self.LEADS))]
 
     def _lead(self, sentence: str) -> int | None:
         """A leading word that was only moved says more than the initial that took its place."""
-        leads, seen = [lead.lower() for lead in self.LEADS], words(sentence)
+        leads = [lead.lower() for lead in self.LEADS]
+        seen = words(sentence)
         moved = (leads.index(word) for word in seen if word in leads)
         initials = (value for value, lead in enumerate(leads) if seen and lead[0] == seen[0][0])
         return next(moved, next(initials, None))
@@ -118,7 +120,8 @@ class Padding(Encoder):
 
     def read(self, cover: Message, text: str) -> Votes:
         """It looks for the added word, which a rewrite keeps more often than it does the count."""
-        expected, found = SENTENCE_BREAK.split(cover.text), SENTENCE_BREAK.split(text)
+        expected = SENTENCE_BREAK.split(cover.text)
+        found = SENTENCE_BREAK.split(text)
         if len(found) != len(expected):
             return votes_for(None, len(expected))
         return [
