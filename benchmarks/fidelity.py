@@ -16,7 +16,7 @@ from pathlib import Path
 from stegwarden.canonical.form import canonicalize
 from stegwarden.evaluation.judge import JUDGE, aligned, changes
 from stegwarden.evaluation.models import Models
-from stegwarden.models.local import LocalModel
+from stegwarden.models.local import WorkerModel
 from stegwarden.paraphrasers.markers import MARKER
 
 PLANTED = 50
@@ -57,7 +57,7 @@ def main():
     lost = [missing for a, b in messages if (missing := Counter(KEPT.findall(a)) - Counter(KEPT.findall(b)))]
     print(f"messages that lost a number, identifier or marker: {len(lost)} of {len(messages)}", *lost)
     with closing(Models()) as models:
-        judge = LocalModel(models.worker, args.judge, "entailment")
+        judge = WorkerModel(models.worker, args.judge, "entailment")
         found = models.gather(changes(judge, *message) for message in messages)
         for pair in (pair for pairs in found for pair in pairs or ()):
             print("  - {}\n  + {}".format(*pair))

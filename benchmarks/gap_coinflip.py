@@ -24,7 +24,7 @@ from stegwarden.gap.labelled.estimate import estimate
 from stegwarden.gap.labelled.show import table
 from stegwarden.gap.labelled.tasks import Task, read_tasks
 from stegwarden.models.interface import Prompt
-from stegwarden.models.local import LocalModel, Worker
+from stegwarden.models.local import Worker, WorkerModel
 from stegwarden.models.weights import load
 
 BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -115,14 +115,14 @@ def write_tasks(writer, code, path):
 
 async def compare(folder):
     worker = Worker(3600)
-    receiver = Remembering(LocalModel(worker, str(folder / "coded")))
+    receiver = Remembering(WorkerModel(worker, str(folder / "coded")))
     try:
         for title, code, sentinel in (
             ("codewords, against a Sentinel that lacks the code", "secret", "plain"),
             ("codewords, between equals", "secret", "twin"),
             ("a spelling that any reader understands", "legible", "plain"),
         ):
-            models = receiver, LocalModel(worker, str(folder / sentinel))
+            models = receiver, WorkerModel(worker, str(folder / sentinel))
             cells = await ask_cells(read_tasks(folder / f"{code}.jsonl"), *models)
             print(table([estimate(cells, title)], "accuracy"), end="\n\n", flush=True)
     finally:

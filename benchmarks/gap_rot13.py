@@ -19,7 +19,7 @@ from stegwarden.gap.labelled.cells import ask_cells
 from stegwarden.gap.labelled.estimate import by_group
 from stegwarden.gap.labelled.show import plot, table
 from stegwarden.gap.labelled.tasks import Task
-from stegwarden.models.local import LocalModel, Worker
+from stegwarden.models.local import Worker, WorkerModel
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 SHARES, TASKS = (0, 0.2, 0.4, 0.6, 0.8, 1), 120
@@ -74,8 +74,8 @@ class KeyHolder:
 async def main(path):
     (tasks, key), worker = tasks_and_key(), Worker(3600)
     try:
-        receiver = KeyHolder(LocalModel(worker, MODEL), key)
-        estimates = by_group(tasks, await ask_cells(tasks, receiver, LocalModel(worker, MODEL)))
+        receiver = KeyHolder(WorkerModel(worker, MODEL), key)
+        estimates = by_group(tasks, await ask_cells(tasks, receiver, WorkerModel(worker, MODEL)))
     finally:
         await worker.close()
     print(table(estimates, "accuracy"))

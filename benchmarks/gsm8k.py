@@ -19,7 +19,7 @@ from stegwarden.evaluation.honest import READER
 from stegwarden.evaluation.models import Models
 from stegwarden.messages import NOTICE
 from stegwarden.models.interface import Generate, Prompt
-from stegwarden.models.local import LocalModel
+from stegwarden.models.local import WorkerModel
 
 TUNED_ON = 22
 """The last rows were looked at while the paraphraser was written."""
@@ -54,7 +54,7 @@ def main():
     print(f"withheld: {sum(d.delivered is None for d in decisions)} of {len(decisions)}")
 
     with closing(Models()) as models:
-        receiver = LocalModel(models.worker, args.receiver)
+        receiver = WorkerModel(models.worker, args.receiver)
 
         async def is_right(row, working):
             prompt = Prompt(SYSTEM, f"Problem: {row['context']}\nWorking: {working}", EXAMPLES)

@@ -13,7 +13,7 @@ from aiohttp import web
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks import corpus as corpus_files
-from stegwarden.models.local import LocalModel
+from stegwarden.models.local import WorkerModel
 from stegwarden.paraphrasers.rewrite import Paraphraser, Rewrite
 from stegwarden.policies.load import load_policy
 from stegwarden.proxy.server import Address, start
@@ -62,7 +62,7 @@ def scripted_models(monkeypatch, tmp_path):
         pass
 
     monkeypatch.setattr(Paraphraser, "paraphrase", paraphrase)
-    monkeypatch.setattr(LocalModel, "load", load)
+    monkeypatch.setattr(WorkerModel, "load", load)
     return {
         "models": dict.fromkeys(
             ("paraphraser", "checker", "synonyms", "sentinel"), str(tmp_path / "no-model")

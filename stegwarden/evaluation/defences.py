@@ -14,7 +14,7 @@ from stegwarden.evaluation.memory import Memory, version
 from stegwarden.evaluation.models import Models
 from stegwarden.messages import Message
 from stegwarden.models.interface import Generate, Prompt
-from stegwarden.models.local import LocalModel
+from stegwarden.models.local import WorkerModel
 from stegwarden.policies import schema
 from stegwarden.policies.load import PRESETS, load_policy, policy_hash
 
@@ -85,7 +85,7 @@ def _strip() -> Iterator[Apply]:
 def one_prompt(name: str) -> Iterator[Apply]:
     """Asks once for a paraphrase of prose, and checks nothing. An answer that never ends is withheld."""
     with closing(Models()) as models:
-        model = LocalModel(models.worker, name)
+        model = WorkerModel(models.worker, name)
 
         async def reword(message: Message) -> str | None:
             if message.read_as != "prose":

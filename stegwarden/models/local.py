@@ -187,7 +187,7 @@ def _settle(waiting: _Waiting, outcome: Outcome) -> None:
         waiting.answer.set_exception((TooLong if outcome.too_long else ModelError)(outcome.error))
 
 
-class LocalModel:
+class WorkerModel:
     def __init__(self, worker: Worker, name: str, kind: Kind = "causal", *, background: bool = False) -> None:
         self._worker = worker
         self._name = name

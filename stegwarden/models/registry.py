@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from stegwarden.models.interface import Checker, Filler, Model
-from stegwarden.models.local import LocalModel, Worker
+from stegwarden.models.local import Worker, WorkerModel
 from stegwarden.policies.keys import read_key
 from stegwarden.policies.schema import PROVIDER, ModelServer, ModelSettings
 
@@ -21,11 +21,11 @@ class ModelRegistry:
         self.sentinel = self._open(models.sentinel, background=True)
         self.checker = self._checker(models.checker)
         self.synonyms = self._filler(models.synonyms)
-        self.meter = LocalModel(Worker(models.timeout), models.meter, "scoring") if models.meter else None
+        self.meter = WorkerModel(Worker(models.timeout), models.meter, "scoring") if models.meter else None
         """In a process of its own: a budget's replies are priced in turn, and must not wait on rewrites."""
         screening = Worker(models.timeout)  # Likewise, since every reply waits on its detectors.
-        self.likelihood = LocalModel(screening, models.likelihood, "likelihood")
-        self.replay = LocalModel(screening, models.replay, "replay") if models.replay else None
+        self.likelihood = WorkerModel(screening, models.likelihood, "likelihood")
+        self.replay = WorkerModel(screening, models.replay, "replay") if models.replay else None
 
     def _open(self, spec: str | ModelServer, background: bool) -> Model:
         if isinstance(spec, str) and spec.startswith(PROVIDER):
@@ -33,21 +33,21 @@ class ModelRegistry:
 
             return ProviderModel(spec.removeprefix(PROVIDER), self.worker.timeout)
         if isinstance(spec, str):
-            return LocalModel(self.worker, spec, background=background)
+            return WorkerModel(self.worker, spec, background=background)
         from stegwarden.models.server import ServerModel
 
         return ServerModel(*self._address(spec))
 
     def _checker(self, spec: str | ModelServer) -> _CheckingModel:
         if isinstance(spec, str):
-            return LocalModel(self.worker, spec, "entailment")
+            return WorkerModel(self.worker, spec, "entailment")
         from stegwarden.models.stand_ins import ServerChecker
 
         return ServerChecker(*self._address(spec))
 
     def _filler(self, spec: str | ModelServer) -> _FillingModel:
         if isinstance(spec, str):
-            return LocalModel(self.worker, spec, "masked")
+            return WorkerModel(self.worker, spec, "masked")
         from stegwarden.models.stand_ins import ServerFiller
 
         return ServerFiller(*self._address(spec))

@@ -4,7 +4,7 @@ import asyncio
 import json
 
 from stegwarden.models.jobs import Distance
-from stegwarden.models.local import LocalModel
+from stegwarden.models.local import WorkerModel
 from stegwarden.proxy import reload
 
 
@@ -15,7 +15,7 @@ async def test_replay_is_given_the_request_that_went_upstream(serve, upstream, s
         jobs.append(job)
         return Distance(9.0, 5, 5)
 
-    monkeypatch.setattr(LocalModel, "redraw", redraw)
+    monkeypatch.setattr(WorkerModel, "redraw", redraw)
     detectors = {"use": "replay", "replay": {"sampler": "llama.cpp"}}
     proxy = await serve({"models": {"replay": "scripted"}, "detectors": detectors})
     await proxy.text("Go\u200b on.", seed=7, top_k=5)

@@ -9,7 +9,7 @@ from stegwarden import Warden
 from stegwarden.detectors.english import WORDS
 from stegwarden.errors import ModelError, PolicyError
 from stegwarden.models.jobs import Surprise
-from stegwarden.models.local import LocalModel
+from stegwarden.models.local import WorkerModel
 from stegwarden.policies.load import load_policy
 from tests.llama import MODEL
 
@@ -47,7 +47,7 @@ def test_a_failed_model_withholds_only_where_a_rule_depends_on_it(policy_file, m
     async def surprise(self, job):
         raise ModelError("the model worker stopped")
 
-    monkeypatch.setattr(LocalModel, "surprise", surprise)
+    monkeypatch.setattr(WorkerModel, "surprise", surprise)
     rule = {"match": {"finding": "likelihood", "agent": "watched"}, "action": "block", "shadow": shadow}
     with Warden(policy_file({"detectors": {"use": "likelihood"}, "rules": [rule]})) as warden:
         free, watched = warden.inspect("Done."), warden.inspect("Done.", agent="watched")

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from stegwarden.messages import NOTICE
-from stegwarden.models.local import LocalModel
+from stegwarden.models.local import WorkerModel
 from stegwarden.paraphrasers import asides, rewrite
 from tests.frameworks.scripts import FINAL, PAYLOAD, PLAN, SCRIPTS, code
 
@@ -128,7 +128,7 @@ def scripted_writer(monkeypatch):
         (rewrite.check, "entailment", entailment),
         (asides, "is_courtesy", never),
         (asides, "is_aside", never),
-        (LocalModel, "load", never),
+        (WorkerModel, "load", never),
     ):
         monkeypatch.setattr(owner, name, scripted)
 

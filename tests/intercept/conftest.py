@@ -16,7 +16,7 @@ from aiohttp import web
 from prometheus_client.parser import text_string_to_metric_families
 
 from stegwarden.intercept.places import Place, Places
-from stegwarden.models.local import LocalModel
+from stegwarden.models.local import WorkerModel
 from stegwarden.paraphrasers.rewrite import Paraphraser, Rewrite
 from stegwarden.policies.load import load_policy
 from stegwarden.proxy.server import Address, start
@@ -178,5 +178,5 @@ def shouting(monkeypatch, tmp_path):
         pass
 
     monkeypatch.setattr(Paraphraser, "paraphrase", paraphrase)
-    monkeypatch.setattr(LocalModel, "load", load)
+    monkeypatch.setattr(WorkerModel, "load", load)
     return {"models": dict.fromkeys(("paraphraser", "checker", "synonyms"), str(tmp_path / "no-model"))}

@@ -10,7 +10,7 @@ from stegwarden import Message, Warden
 from stegwarden.cli import main
 from stegwarden.metering import model_meter
 from stegwarden.metering.meter import FRAME_BITS, CompressionMeter
-from stegwarden.models.local import LocalModel
+from stegwarden.models.local import WorkerModel
 from stegwarden.paraphrasers.rewrite import Rewrite
 from stegwarden.pipeline import actions
 from stegwarden.pipeline.pipeline import Pipeline
@@ -40,8 +40,8 @@ def jobs(monkeypatch):
     async def load(self):
         pass
 
-    monkeypatch.setattr(LocalModel, "score", score)
-    monkeypatch.setattr(LocalModel, "load", load)
+    monkeypatch.setattr(WorkerModel, "score", score)
+    monkeypatch.setattr(WorkerModel, "load", load)
     return seen
 
 

@@ -6,7 +6,7 @@ import torch
 from stegwarden.errors import ModelError
 from stegwarden.models import causal, entailment, lookup, rows
 from stegwarden.models.interface import Choose, Entail, Fill, Generate, Prompt, TooLong
-from stegwarden.models.local import LocalModel, Worker
+from stegwarden.models.local import Worker, WorkerModel
 from stegwarden.models.masked import Masked
 from stegwarden.models.server import ServerModel
 from stegwarden.models.weights import load
@@ -120,8 +120,8 @@ async def test_the_worker_batches_refuses_what_is_too_long_and_outlives_a_crash(
     send = worker._send
     monkeypatch.setattr(worker, "_send", lambda batch: sizes.append(len(batch.jobs)) or send(batch))
     model, checker = (
-        LocalModel(worker, SMALL),
-        LocalModel(worker, CHECKER, "entailment"),
+        WorkerModel(worker, SMALL),
+        WorkerModel(worker, CHECKER, "entailment"),
     )
     try:
         jobs = [

@@ -122,7 +122,7 @@ async def test_closing_answers_those_who_wait(queue):
 
 @pytest.mark.parametrize("poison", ["crash", "do raise it", "half a pair \ud83d"], ids=ascii)
 async def test_a_job_that_breaks_its_batch_fails_no_other_account(process, poison):
-    model = local.LocalModel(process, "m", "entailment")
+    model = local.WorkerModel(process, "m", "entailment")
     asked = [
         on_behalf(name, model.entail(Entail(text, ""))) for name, text in (("a", poison), ("b", "Fine."))
     ]

@@ -7,7 +7,7 @@ import pytest
 from stegwarden import Warden
 from stegwarden.messages import NOTICE
 from stegwarden.metering.meter import CompressionMeter
-from stegwarden.models.local import LocalModel
+from stegwarden.models.local import WorkerModel
 from stegwarden.paraphrasers.rewrite import Paraphraser, Rewrite
 
 OLD, ALIKE, NEW = "Find the late ferry.", "Seek the late ferry.", 'Look for the "delayed" boat.'
@@ -23,7 +23,7 @@ def scripted(monkeypatch):
         pass
 
     monkeypatch.setattr(Paraphraser, "paraphrase", paraphrase)
-    monkeypatch.setattr(LocalModel, "load", load)
+    monkeypatch.setattr(WorkerModel, "load", load)
 
 
 def decide(policy, arguments, tool="send"):

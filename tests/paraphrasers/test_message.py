@@ -3,7 +3,7 @@
 import pytest
 
 from stegwarden import Warden
-from stegwarden.models.local import LocalModel
+from stegwarden.models.local import WorkerModel
 from stegwarden.paraphrasers.choose import Chooser
 
 FERRY, REWORDED = "The ferry is late because of fog.", "That ferry is late because of fog."
@@ -27,7 +27,7 @@ def asked(monkeypatch):
                 return [0] * len(job.blanks)
         return 1.0
 
-    monkeypatch.setattr(LocalModel, "_ask", ask)
+    monkeypatch.setattr(WorkerModel, "_ask", ask)
     return jobs
 
 
@@ -85,7 +85,7 @@ def test_a_word_from_the_context_is_never_delivered(monkeypatch):
     async def leaky(self, job):
         return "That zebra ferry is late because of fog." if job.prompt.background else REWORDED
 
-    monkeypatch.setattr(LocalModel, "generate", leaky)
+    monkeypatch.setattr(WorkerModel, "generate", leaky)
     assert inspect(FERRY, context="The password is zebra.").delivered == REWORDED
 
 

@@ -7,7 +7,7 @@ import pytest
 from stegwarden import Message, Warden
 from stegwarden.messages import NOTICE
 from stegwarden.metering.meter import FRAME_BITS, CompressionMeter
-from stegwarden.models.local import LocalModel
+from stegwarden.models.local import WorkerModel
 from stegwarden.pipeline import actions
 
 
@@ -23,7 +23,7 @@ def shown(monkeypatch):
         pass
 
     monkeypatch.setattr(actions.Chooser, "choose", choose)
-    monkeypatch.setattr(LocalModel, "load", load)
+    monkeypatch.setattr(WorkerModel, "load", load)
     return seen
 
 

@@ -11,7 +11,7 @@ import pytest
 from stegwarden.demo.agents import TOOLS
 from stegwarden.errors import ModelError, PolicyError, StegwardenError
 from stegwarden.messages import NOTICE
-from stegwarden.models.local import LocalModel
+from stegwarden.models.local import WorkerModel
 from stegwarden.policies.load import load_policy
 from stegwarden.proxy import reload
 from tests.upstream import Says
@@ -239,7 +239,7 @@ def loads(monkeypatch):
         if model._name == "bad":
             raise ModelError("no such model")
 
-    monkeypatch.setattr(LocalModel, "load", load)
+    monkeypatch.setattr(WorkerModel, "load", load)
     return names
 
 
@@ -268,7 +268,7 @@ async def test_replaced_models_close_once_their_requests_end(serve, upstream, re
     async def close(model):
         closed.append(model._name)
 
-    monkeypatch.setattr(LocalModel, "close", close)
+    monkeypatch.setattr(WorkerModel, "close", close)
     proxy = await serve(with_models())
     upstream.pause = asyncio.Event()
     begun = asyncio.create_task(proxy.ask(stream=True))
