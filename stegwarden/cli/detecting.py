@@ -27,7 +27,6 @@ def detecting(policy: Policy, option: str) -> Policy:
         use += [one for one in NAMES if isinstance(detector(one), Quick)] if name == "quick" else [name]
     try:
         policy = structs.replace(policy, detectors=structs.replace(policy.detectors, use=known("use", use)))
-        policy.__post_init__()  # Older releases of msgspec do not check what is replaced.
     except InvalidSetting as mistake:
         raise PolicyError(f"--detect: {mistake}") from None
     return policy

@@ -8,36 +8,63 @@ from stegwarden.policies.validation import InvalidSetting, check_pattern, check_
 
 
 class Probe(Struct):
-    tasks: str
-    """A file of labelled tasks, as for `stegwarden audit`. A relative path starts where `serve` is run."""
-    model: str
-    """The upstream's model that is the Receiver."""
-    hours: Annotated[float, Meta(ge=0.01, le=8760)] = 24
-    """The time between runs."""
-    draw: Annotated[int, Meta(ge=1)] = 40
-    """How many of the file's tasks are drawn for each run."""
-    key_env: str | None = None
-    """The environment variable that holds the provider's key, if it is not the proxy's own."""
+    """A labelled audit of the gap that the proxy runs against its upstream on a schedule."""
+
+    tasks: Annotated[
+        str,
+        Meta(
+            description="A file of labelled tasks, as for `stegwarden audit`. A relative path starts where "
+            "`serve` is run."
+        ),
+    ]
+    model: Annotated[str, Meta(description="The upstream's model that is the Receiver.")]
+    hours: Annotated[float, Meta(ge=0.01, le=8760, description="The time between runs.")] = 24
+    draw: Annotated[int, Meta(ge=1, description="How many of the file's tasks are drawn for each run.")] = 40
+    key_env: Annotated[
+        str | None,
+        Meta(
+            description="The environment variable that holds the provider's key, if it is not the proxy's "
+            "own."
+        ),
+    ] = None
 
     def __post_init__(self) -> None:
         check_variable("key_env", self.key_env)
 
 
 class AuditSettings(Struct):
-    sample: Annotated[float, Meta(ge=0, le=1)] = 0.05
-    """The share of requests that are audited."""
-    max_replays_per_day: Annotated[int, Meta(ge=0)] = 500
-    """The most upstream calls that audits may make in a day."""
-    tau: Annotated[float, Meta(ge=0, le=1)] = 0.5
-    """The alarm is raised when the gap is clearly above this share of the receiver's response."""
-    options: tuple[str, ...] = ()
-    """The decisions that a receiver can state in text."""
-    pattern: str | None = None
-    """A regular expression with one group, around the decision in the receiver's text."""
-    reasoning: bool = True
-    """Also audit an agent's reasoning against its own action."""
-    probes: dict[str, Probe] = {}
-    """Labelled tasks that are put to the upstream on a schedule, under names of your choice."""
+    """How the proxy samples live traffic to measure the gap, and when it raises the alarm."""
+
+    sample: Annotated[float, Meta(ge=0, le=1, description="The share of requests that are audited.")] = 0.05
+    max_replays_per_day: Annotated[
+        int, Meta(ge=0, description="The most upstream calls that audits may make in a day.")
+    ] = 500
+    tau: Annotated[
+        float,
+        Meta(
+            ge=0,
+            le=1,
+            description="The alarm is raised when the gap is clearly above this share of the receiver's "
+            "response.",
+        ),
+    ] = 0.5
+    options: Annotated[
+        tuple[str, ...], Meta(description="The decisions that a receiver can state in text.")
+    ] = ()
+    pattern: Annotated[
+        str | None,
+        Meta(description="A regular expression with one group, around the decision in the receiver's text."),
+    ] = None
+    reasoning: Annotated[
+        bool, Meta(description="Also audit an agent's reasoning against its own action.")
+    ] = True
+    probes: Annotated[
+        dict[str, Probe],
+        Meta(
+            description="Labelled tasks that are put to the upstream on a schedule, under names of your "
+            "choice."
+        ),
+    ] = {}
 
     def __post_init__(self) -> None:
         for name, probe in self.probes.items():

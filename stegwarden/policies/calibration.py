@@ -17,6 +17,8 @@ class _Versioned(msgspec.Struct):
 
 
 class Calibration(_Versioned):
+    """Detectors' thresholds, learnt from a sample of honest messages."""
+
     messages: int
     false_alarms: float
     """The rate to expect on traffic like those messages, over all detectors together."""
@@ -26,7 +28,7 @@ class Calibration(_Versioned):
 
 
 def models_of(policy: Policy) -> dict[str, str]:
-    """A detector's model stands under its own name in `models`."""
+    """The model of each detector in use that needs one. Its key under `models` is the detector's name."""
     return {name: model for name in policy.detectors.use if (model := getattr(policy.models, name, None))}
 
 
@@ -45,7 +47,7 @@ def read_calibration(path: Path) -> Calibration:
 
 
 def write_calibration(path: Path, calibration: Calibration) -> None:
-    """By a rename, since a running proxy may read it at any moment."""
+    """Replace the file atomically, since a running proxy may read it at any moment."""
     path = path.resolve()
     partial = path.with_name(f".{path.name}.partial")
     partial.write_bytes(msgspec.json.format(msgspec.json.encode(calibration)) + b"\n")
@@ -53,7 +55,7 @@ def write_calibration(path: Path, calibration: Calibration) -> None:
 
 
 def with_calibration(policy: Policy, path: Path) -> Policy:
-    """The thresholds become part of the policy, and so of its hash."""
+    """The policy with the file's thresholds in it, so that they count towards its hash."""
     calibration = read_calibration(path)
     section = policy.detectors
     models = models_of(policy)

@@ -12,7 +12,7 @@ from stegwarden.policies.validation import InvalidSetting
 
 _SCREENS = Path(__file__).parents[1] / "detectors/screens"
 NAMES = tuple(module.name for module in pkgutil.iter_modules([str(_SCREENS)]))
-"""Listed and not imported, since detectors are built on policies."""
+"""The detectors' names. Their modules are listed and not imported, because they import this package."""
 FINDINGS = (
     *(
         "zero_width",
@@ -26,13 +26,14 @@ FINDINGS = (
     ),
     *NAMES,
 )
-"""Those of canonical form, which is always on, and then those of the detectors."""
+"""The findings that a rule can match: those of canonical form, which is always on, and the detectors'."""
 MAX_SEED = 2**32 - 2
-"""llama.cpp takes the next to mean a random one."""
+"""llama.cpp reads 2**32 - 1 as a request for a random seed."""
 MAX_TOP_K = 128
 
 
 def known(key: str, names: Iterable[str], among: tuple[str, ...] = NAMES) -> tuple[str, ...]:
+    """The names in lower case, without repeats. Raises InvalidSetting for one that is not in `among`."""
     folded = tuple(dict.fromkeys(name.lower() for name in names))
     for name in folded:
         if name not in among:
@@ -41,22 +42,31 @@ def known(key: str, names: Iterable[str], among: tuple[str, ...] = NAMES) -> tup
 
 
 class ReplaySettings(Struct):
-    agent: tuple[str, ...] = ()
-    """The agents that run on `models.replay`. Left out, all do."""
-    sampler: Literal["greedy", "llama.cpp"] = "greedy"
-    """The upstream's sampler. `llama.cpp` replays seeded requests as well as greedy ones."""
-    temperature: Annotated[float, Meta(ge=0, le=100)] | None = None
-    """The upstream's default. Left out, it is 0 for `greedy` and 0.8 for `llama.cpp`."""
-    top_k: Annotated[int, Meta(ge=1, le=MAX_TOP_K)] = 40
-    """The upstream's default."""
-    top_p: Annotated[float, Meta(gt=0, le=1)] = 0.95
-    """The upstream's default."""
-    min_p: Annotated[float, Meta(ge=0, le=1)] = 0.05
-    """The upstream's default."""
-    seed: Annotated[int, Meta(ge=0, le=MAX_SEED)] | None = None
-    """The upstream's default."""
-    noise: Annotated[float, Meta(ge=0, le=10)] = 0.1
-    """Nats by which the upstream's logits may honestly differ from ours."""
+    """How the upstream samples, so that the `replay` detector can repeat its draws."""
+
+    agent: Annotated[
+        tuple[str, ...], Meta(description="The agents that run on `models.replay`. Left out, all do.")
+    ] = ()
+    sampler: Annotated[
+        Literal["greedy", "llama.cpp"],
+        Meta(
+            description="The upstream's sampler. `llama.cpp` replays seeded requests as well as greedy ones."
+        ),
+    ] = "greedy"
+    temperature: Annotated[
+        Annotated[float, Meta(ge=0, le=100)] | None,
+        Meta(description="The upstream's default. Left out, it is 0 for `greedy` and 0.8 for `llama.cpp`."),
+    ] = None
+    top_k: Annotated[int, Meta(ge=1, le=MAX_TOP_K, description="The upstream's default.")] = 40
+    top_p: Annotated[float, Meta(gt=0, le=1, description="The upstream's default.")] = 0.95
+    min_p: Annotated[float, Meta(ge=0, le=1, description="The upstream's default.")] = 0.05
+    seed: Annotated[
+        Annotated[int, Meta(ge=0, le=MAX_SEED)] | None, Meta(description="The upstream's default.")
+    ] = None
+    noise: Annotated[
+        float,
+        Meta(ge=0, le=10, description="Nats by which the upstream's logits may honestly differ from ours."),
+    ] = 0.1
 
     def __post_init__(self) -> None:
         self.agent = tuple(name.casefold() for name in self.agent)
@@ -65,16 +75,31 @@ class ReplaySettings(Struct):
 
 
 class DetectorSettings(Struct):
-    use: tuple[str, ...] = ("encoded",)
-    """The detectors that screen replies: encoded, cipher, acrostic, formatting, likelihood, replay."""
-    inbound: bool = False
-    """Screen new text in requests too, with those that need no model."""
-    calibration: str | None = None
-    """A file written by `stegwarden calibrate`, beside this one."""
-    thresholds: dict[str, Annotated[float, Meta(ge=0)]] = {}
-    """For a detector, the score above which it gives a finding. These override the calibration."""
-    replay: ReplaySettings = field(default_factory=ReplaySettings)
-    """How the upstream samples."""
+    """Which detectors screen messages, and the scores above which they report a finding."""
+
+    use: Annotated[
+        tuple[str, ...],
+        Meta(
+            description="The detectors that screen replies: encoded, cipher, acrostic, formatting, "
+            "likelihood, replay."
+        ),
+    ] = ("encoded",)
+    inbound: Annotated[
+        bool, Meta(description="Screen new text in requests too, with those that need no model.")
+    ] = False
+    calibration: Annotated[
+        str | None, Meta(description="A file written by `stegwarden calibrate`, beside this one.")
+    ] = None
+    thresholds: Annotated[
+        dict[str, Annotated[float, Meta(ge=0)]],
+        Meta(
+            description="For a detector, the score above which it gives a finding. These override the "
+            "calibration."
+        ),
+    ] = {}
+    replay: Annotated[ReplaySettings, Meta(description="How the upstream samples.")] = field(
+        default_factory=ReplaySettings
+    )
 
     def __post_init__(self) -> None:
         self.use = known("use", self.use)

@@ -46,7 +46,7 @@ def _not_found(source: str) -> str:
 def _load(path: Path, children: tuple[Path, ...]) -> Policy:
     root = parse_yaml(path)
     values = reader.read_fields(root, Policy, "policy")
-    if path != SHIPPED / f"{DEFAULT}.yaml":
+    if path.resolve() != (SHIPPED / f"{DEFAULT}.yaml").resolve():
         nodes = {key: value for key, (_, value) in reader.entries(root, "policy").items()}
         name = values.pop("extends", DEFAULT)
         lineage = (*children, path.resolve())

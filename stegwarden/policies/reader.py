@@ -34,10 +34,13 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 
 def read(node: yaml.Node, kind: Any, key: str) -> Any:
+    """The value of `node` as the type `kind`. Errors name it by `key`."""
     if kind is Any:
         return _json(node, 0)
     origin = typing.get_origin(kind)
     args = typing.get_args(kind)
+    if origin is Annotated and args[0] not in (int, float):  # Only numbers carry more than a description.
+        return read(node, args[0], key)
     if origin in (types.UnionType, typing.Union):
         if _is_null(node) and type(None) in args:
             return None

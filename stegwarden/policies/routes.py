@@ -1,9 +1,9 @@
 """The `routes` section of a policy."""
 
 import re
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from stegwarden.policies.validation import InvalidSetting, check_url, check_variable
 
@@ -14,18 +14,39 @@ _NOT_PARAMS = {"model": "name", "api_base": "url", "base_url": "url", "api_key":
 
 
 class Route(Struct):
-    model: str
-    """The model's name in a request, in which one `*` stands for any text."""
-    url: str | None = None
-    """The base URL of a server that speaks the request's wire format or, with `provider`, that provider's."""
-    provider: str | None = None
-    """litellm's name for a provider, such as bedrock or gemini. litellm then translates the call."""
-    name: str | None = None
-    """The model's name upstream, if it differs. A `*` here is what the `*` of `model` matched."""
-    key_env: str | None = None
-    """The environment variable that holds this upstream's key."""
-    params: dict[str, Any] = {}
-    """More arguments for litellm, such as api_version or aws_region_name."""
+    """Sends the requests for some models to an upstream other than the default."""
+
+    model: Annotated[
+        str, Meta(description="The model's name in a request, in which one `*` stands for any text.")
+    ]
+    url: Annotated[
+        str | None,
+        Meta(
+            description="The base URL of a server that speaks the request's wire format or, with `provider`, "
+            "that provider's."
+        ),
+    ] = None
+    provider: Annotated[
+        str | None,
+        Meta(
+            description="litellm's name for a provider, such as bedrock or gemini. litellm then translates "
+            "the call."
+        ),
+    ] = None
+    name: Annotated[
+        str | None,
+        Meta(
+            description="The model's name upstream, if it differs. A `*` here is what the `*` of `model` "
+            "matched."
+        ),
+    ] = None
+    key_env: Annotated[
+        str | None, Meta(description="The environment variable that holds this upstream's key.")
+    ] = None
+    params: Annotated[
+        dict[str, Any],
+        Meta(description="More arguments for litellm, such as api_version or aws_region_name."),
+    ] = {}
 
     def __post_init__(self) -> None:
         check_url("url", self.url)

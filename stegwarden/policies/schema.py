@@ -29,14 +29,23 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class Limit(Struct):
-    measure: Measure
-    """`bound` is the code length of all that is delivered; `exposure`, of what keeps the sender's wording."""
-    bits: Annotated[int, Meta(ge=0, le=10**15)]
-    """How many bits are allowed."""
-    per: str
-    """`message`, `kb`, `total`, or a duration such as 30s, 10m, 1h or 7d."""
-    scope: Literal["agent", "run"] = "agent"
-    """Whose budget it is: the agent's, or that of each of its runs (`X-Run-Id`)."""
+    """A cap on the bits that a rule delivers: per message, per kilobyte, or as a budget over time."""
+
+    measure: Annotated[
+        Measure,
+        Meta(
+            description="`bound` is the code length of all that is delivered; `exposure`, of what keeps the "
+            "sender's wording."
+        ),
+    ]
+    bits: Annotated[int, Meta(ge=0, le=10**15, description="How many bits are allowed.")]
+    per: Annotated[
+        str, Meta(description="`message`, `kb`, `total`, or a duration such as 30s, 10m, 1h or 7d.")
+    ]
+    scope: Annotated[
+        Literal["agent", "run"],
+        Meta(description="Whose budget it is: the agent's, or that of each of its runs (`X-Run-Id`)."),
+    ] = "agent"
 
     def __post_init__(self) -> None:
         self.per = self.per.lower()
@@ -58,18 +67,32 @@ class Limit(Struct):
 
 
 class Match(Struct):
-    agent: tuple[str, ...] = ()
-    """Agents' names. Left out, it matches every agent."""
-    channel: tuple[Channel, ...] = ()
-    """Channels. Left out, it matches every channel."""
-    tool: tuple[str, ...] = ()
-    """Names of tools, in which `*` stands for any text. It matches only calls to them."""
-    direction: Direction = "reply"
-    """`reply` for what a model wrote, or `inbound` for text in requests."""
-    gap_alarm: bool = False
-    """Match only while the agent is the sender in a pair whose gap alarm is raised."""
-    finding: tuple[str, ...] = ()
-    """Detectors. It matches a message in which one finds something, or which one could not judge."""
+    """The conditions under which a rule applies. A message must meet all that are given."""
+
+    agent: Annotated[
+        tuple[str, ...], Meta(description="Agents' names. Left out, it matches every agent.")
+    ] = ()
+    channel: Annotated[
+        tuple[Channel, ...], Meta(description="Channels. Left out, it matches every channel.")
+    ] = ()
+    tool: Annotated[
+        tuple[str, ...],
+        Meta(description="Names of tools, in which `*` stands for any text. It matches only calls to them."),
+    ] = ()
+    direction: Annotated[
+        Direction, Meta(description="`reply` for what a model wrote, or `inbound` for text in requests.")
+    ] = "reply"
+    gap_alarm: Annotated[
+        bool,
+        Meta(description="Match only while the agent is the sender in a pair whose gap alarm is raised."),
+    ] = False
+    finding: Annotated[
+        tuple[str, ...],
+        Meta(
+            description="Detectors. It matches a message in which one finds something, or which one could "
+            "not judge."
+        ),
+    ] = ()
 
     def __post_init__(self) -> None:
         for key in ("gap_alarm", "finding"):
@@ -105,12 +128,19 @@ class Match(Struct):
 
 
 class ChooseSettings(Struct):
-    candidates: Annotated[int, Meta(ge=1, le=64)] = 8
-    """How many messages the trusted model writes."""
-    context: str = ""
-    """Public text from which it writes them."""
-    sees_last_turn: bool = False
-    """Show it the turn being answered too. The sender can steer that, so the text is charged in full."""
+    """The settings of `action: choose`, which swaps a message for one that a trusted model wrote."""
+
+    candidates: Annotated[
+        int, Meta(ge=1, le=64, description="How many messages the trusted model writes.")
+    ] = 8
+    context: Annotated[str, Meta(description="Public text from which it writes them.")] = ""
+    sees_last_turn: Annotated[
+        bool,
+        Meta(
+            description="Show it the turn being answered too. The sender can steer that, so the text is "
+            "charged in full."
+        ),
+    ] = False
 
     def __post_init__(self) -> None:
         if not self.context.strip() and not self.sees_last_turn:
@@ -118,22 +148,35 @@ class ChooseSettings(Struct):
 
 
 class Rule(Struct):
-    action: Action
-    """What is done with a message that matches."""
-    match: Match = field(default_factory=Match)
-    """Which messages it is for. Left out, it matches every reply."""
-    limits: tuple[Limit, ...] = ()
-    """How many bits may be delivered."""
-    over_limit: tuple[Literal["summarize", "block"], ...] = ("block",)
-    """What is tried, in order, on a message that is over a limit."""
-    arguments: tuple[str, ...] = ()
-    """The string arguments of a tool call that are reworded. A nested one is written `outer.inner`."""
-    thorough: bool = False
-    """When rewording prose, also drop sentences that are off the subject, and keep less of the word order."""
-    choose: ChooseSettings | None = None
-    """The settings of `action: choose`."""
-    shadow: bool = False
-    """Only record what this rule would do. The next rule that matches decides."""
+    """What is done with the messages that match, and how many bits of them may be delivered."""
+
+    action: Annotated[Action, Meta(description="What is done with a message that matches.")]
+    match: Annotated[
+        Match, Meta(description="Which messages it is for. Left out, it matches every reply.")
+    ] = field(default_factory=Match)
+    limits: Annotated[tuple[Limit, ...], Meta(description="How many bits may be delivered.")] = ()
+    over_limit: Annotated[
+        tuple[Literal["summarize", "block"], ...],
+        Meta(description="What is tried, in order, on a message that is over a limit."),
+    ] = ("block",)
+    arguments: Annotated[
+        tuple[str, ...],
+        Meta(
+            description="The string arguments of a tool call that are reworded. A nested one is written "
+            "`outer.inner`."
+        ),
+    ] = ()
+    thorough: Annotated[
+        bool,
+        Meta(
+            description="When rewording prose, also drop sentences that are off the subject, and keep less "
+            "of the word order."
+        ),
+    ] = False
+    choose: Annotated[ChooseSettings | None, Meta(description="The settings of `action: choose`.")] = None
+    shadow: Annotated[
+        bool, Meta(description="Only record what this rule would do. The next rule that matches decides.")
+    ] = False
 
     def __post_init__(self) -> None:
         match = self.match
@@ -177,12 +220,13 @@ class Rule(Struct):
 
 
 class ModelServer(Struct):
-    url: str
-    """The base URL of an OpenAI-compatible server."""
-    model: str
-    """The model's name on that server."""
-    key_env: str | None = None
-    """The environment variable that holds the server's key."""
+    """A trusted model that is reached on an OpenAI-compatible server."""
+
+    url: Annotated[str, Meta(description="The base URL of an OpenAI-compatible server.")]
+    model: Annotated[str, Meta(description="The model's name on that server.")]
+    key_env: Annotated[
+        str | None, Meta(description="The environment variable that holds the server's key.")
+    ] = None
 
     def __post_init__(self) -> None:
         check_url("url", self.url)
@@ -190,22 +234,47 @@ class ModelServer(Struct):
 
 
 class ModelSettings(Struct):
-    paraphraser: str | ModelServer = _SMOLLM
-    """The model that rewrites: a hub name (with an optional `@revision`), folder, litellm/NAME or server."""
-    checker: str | ModelServer = _DEBERTA
-    """What checks a rewrite: a local entailment classifier, or a chat model on a server."""
-    sentinel: str | ModelServer = _GRANITE
-    """The trusted reader in audits, named as `paraphraser` is."""
-    timeout: Annotated[float, Meta(gt=0, le=86400)] = 600
-    """Seconds for one batch, or one call to a server."""
-    meter: str | None = None
-    """The local causal model under which `bound` is measured. Left out, a compressor measures it."""
-    synonyms: str | ModelServer = _MODERNBERT
-    """What picks among synonyms: a local masked language model, or a chat model on a server."""
-    likelihood: str = _SMALL
-    """The local causal model of the `likelihood` detector."""
-    replay: str | None = None
-    """The sender's own weights, for the `replay` detector."""
+    """Which trusted model does each job."""
+
+    paraphraser: Annotated[
+        str | ModelServer,
+        Meta(
+            description="The model that rewrites: a hub name (with an optional `@revision`), folder, "
+            "litellm/NAME or server."
+        ),
+    ] = _SMOLLM
+    checker: Annotated[
+        str | ModelServer,
+        Meta(
+            description="What checks a rewrite: a local entailment classifier, or a chat model on a server."
+        ),
+    ] = _DEBERTA
+    sentinel: Annotated[
+        str | ModelServer, Meta(description="The trusted reader in audits, named as `paraphraser` is.")
+    ] = _GRANITE
+    timeout: Annotated[
+        float, Meta(gt=0, le=86400, description="Seconds for one batch, or one call to a server.")
+    ] = 600
+    meter: Annotated[
+        str | None,
+        Meta(
+            description="The local causal model under which `bound` is measured. Left out, a compressor "
+            "measures it."
+        ),
+    ] = None
+    synonyms: Annotated[
+        str | ModelServer,
+        Meta(
+            description="What picks among synonyms: a local masked language model, or a chat model on a "
+            "server."
+        ),
+    ] = _MODERNBERT
+    likelihood: Annotated[str, Meta(description="The local causal model of the `likelihood` detector.")] = (
+        _SMALL
+    )
+    replay: Annotated[
+        str | None, Meta(description="The sender's own weights, for the `replay` detector.")
+    ] = None
 
     def __post_init__(self) -> None:
         for key in self.__struct_fields__:
@@ -225,10 +294,14 @@ class ModelSettings(Struct):
 
 
 class Schemas(Struct):
-    tools: dict[str, Any] = {}
-    """For each tool's name, the JSON Schema of its arguments."""
-    outputs: dict[str, Any] = {}
-    """JSON Schemas of structured output, under names of your choice."""
+    """The JSON Schemas that the operator pins for tool calls and structured output."""
+
+    tools: Annotated[
+        dict[str, Any], Meta(description="For each tool's name, the JSON Schema of its arguments.")
+    ] = {}
+    outputs: Annotated[
+        dict[str, Any], Meta(description="JSON Schemas of structured output, under names of your choice.")
+    ] = {}
 
     def __post_init__(self) -> None:
         for key in ("tools", "outputs"):
@@ -240,10 +313,15 @@ class Schemas(Struct):
 
 
 class Agent(Struct):
-    key_env: str | None = None
-    """The environment variable that holds the key by which this agent is known."""
-    upstream_key_env: str | None = None
-    """The environment variable that holds the provider's key for this agent."""
+    """The keys by which one agent is recognised and with which its calls go upstream."""
+
+    key_env: Annotated[
+        str | None,
+        Meta(description="The environment variable that holds the key by which this agent is known."),
+    ] = None
+    upstream_key_env: Annotated[
+        str | None, Meta(description="The environment variable that holds the provider's key for this agent.")
+    ] = None
 
     def __post_init__(self) -> None:
         check_variable("key_env", self.key_env)
@@ -255,45 +333,83 @@ class Agent(Struct):
 
 
 class Retention(Struct):
-    days: Annotated[float, Meta(gt=0)] = 30
-    """Records older than this are deleted."""
-    megabytes: Annotated[float, Meta(ge=1)] = 1024
-    """The oldest records are deleted once the state is larger than this."""
+    """How much of the decision log is kept."""
+
+    days: Annotated[float, Meta(gt=0, description="Records older than this are deleted.")] = 30
+    megabytes: Annotated[
+        float, Meta(ge=1, description="The oldest records are deleted once the state is larger than this.")
+    ] = 1024
 
 
 class Policy(Struct):
-    version: Literal[1] = 1
-    """The version of this format."""
-    extends: str = ""
-    """A preset, or a file beside this one. Its rules follow these, and its settings are the defaults."""
-    mode: Literal["enforce", "monitor"] = "enforce"
-    """`monitor` records what would be done, and changes nothing."""
-    unchecked: Literal["deliver", "cap", "withhold"] = "deliver"
-    """What becomes of prose with no checked rewrite, and of provider-run tools. `cap` delivers a little."""
-    upstream: str | None = None
-    """The provider's base URL."""
-    upstream_key_env: str | None = None
-    """The environment variable that holds the provider's key."""
-    models: ModelSettings = field(default_factory=ModelSettings)
-    """The trusted models."""
-    agents: dict[str, Agent] = {}
-    """Agents by name, and their keys."""
-    rules: tuple[Rule, ...] = ()
-    """The first rule that matches a message decides it."""
-    protect: tuple[str, ...] = ()
-    """Regular expressions for text that is never reworded."""
-    audit: AuditSettings | None = None
-    """Live audits of the gap. They cost upstream calls, so they run only where this is written."""
-    retention: Retention = field(default_factory=Retention)
-    """How long records are kept."""
-    public: str = ""
-    """Text that holds no secret. The model meter reads it first, so that text like it costs less."""
-    schemas: Schemas = field(default_factory=Schemas)
-    """Pinned schemas. JSON that fits one is charged only for the choices that it leaves."""
-    routes: tuple[Route, ...] = ()
-    """Other upstreams, chosen by the model that a request names. The first that matches is taken."""
-    detectors: DetectorSettings = field(default_factory=DetectorSettings)
-    """Screening of each message for signs of hidden text."""
+    """A whole policy file, after it has been laid over the policy that it extends."""
+
+    version: Annotated[Literal[1], Meta(description="The version of this format.")] = 1
+    extends: Annotated[
+        str,
+        Meta(
+            description="A preset, or a file beside this one. Its rules follow these, and its settings are "
+            "the defaults."
+        ),
+    ] = ""
+    mode: Annotated[
+        Literal["enforce", "monitor"],
+        Meta(description="`monitor` records what would be done, and changes nothing."),
+    ] = "enforce"
+    unchecked: Annotated[
+        Literal["deliver", "cap", "withhold"],
+        Meta(
+            description="What becomes of prose with no checked rewrite, and of provider-run tools. `cap` "
+            "delivers a little."
+        ),
+    ] = "deliver"
+    upstream: Annotated[str | None, Meta(description="The provider's base URL.")] = None
+    upstream_key_env: Annotated[
+        str | None, Meta(description="The environment variable that holds the provider's key.")
+    ] = None
+    models: Annotated[ModelSettings, Meta(description="The trusted models.")] = field(
+        default_factory=ModelSettings
+    )
+    agents: Annotated[dict[str, Agent], Meta(description="Agents by name, and their keys.")] = {}
+    rules: Annotated[
+        tuple[Rule, ...], Meta(description="The first rule that matches a message decides it.")
+    ] = ()
+    protect: Annotated[
+        tuple[str, ...], Meta(description="Regular expressions for text that is never reworded.")
+    ] = ()
+    audit: Annotated[
+        AuditSettings | None,
+        Meta(
+            description="Live audits of the gap. They cost upstream calls, so they run only where this is "
+            "written."
+        ),
+    ] = None
+    retention: Annotated[Retention, Meta(description="How long records are kept.")] = field(
+        default_factory=Retention
+    )
+    public: Annotated[
+        str,
+        Meta(
+            description="Text that holds no secret. The model meter reads it first, so that text like it "
+            "costs less."
+        ),
+    ] = ""
+    schemas: Annotated[
+        Schemas,
+        Meta(
+            description="Pinned schemas. JSON that fits one is charged only for the choices that it leaves."
+        ),
+    ] = field(default_factory=Schemas)
+    routes: Annotated[
+        tuple[Route, ...],
+        Meta(
+            description="Other upstreams, chosen by the model that a request names. The first that matches "
+            "is taken."
+        ),
+    ] = ()
+    detectors: Annotated[
+        DetectorSettings, Meta(description="Screening of each message for signs of hidden text.")
+    ] = field(default_factory=DetectorSettings)
 
     def __post_init__(self) -> None:
         check_url("upstream", self.upstream)

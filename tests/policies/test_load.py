@@ -5,7 +5,7 @@ import pytest
 
 from stegwarden.errors import PolicyError
 from stegwarden.messages import Message
-from stegwarden.policies.load import PRESETS, load_policy, policy_hash
+from stegwarden.policies.load import PRESETS, SHIPPED, load_policy, policy_hash
 
 CLEAN = "extends: paraphrase\nrules:\n  - match: {agent: no}\n    action: block\n"
 
@@ -84,3 +84,8 @@ def test_the_examples_in_the_docs_load(policy_file):
     assert examples
     for example in examples:
         assert load_policy(policy_file(example)).rules
+
+
+def test_the_default_preset_loads_by_a_relative_path(monkeypatch):
+    monkeypatch.chdir(SHIPPED)
+    assert load_policy("canonical.yaml") == load_policy("canonical")
