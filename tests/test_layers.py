@@ -21,4 +21,4 @@ def test_no_import_leads_back(depth):
                 names = [module, *((*module, alias.name) for alias in node.names)]
                 needs[own] |= {name[:depth] for name in names} - {own}
     order = list(TopologicalSorter(needs).static_order())
-    assert order.index(("messages",)) < order.index(("pipeline",))
+    assert order.index(("messages",)) < order.index(("pipeline", "pipeline")[:depth])
