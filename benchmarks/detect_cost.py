@@ -51,11 +51,11 @@ def deciding(policy, texts):
 def likelihood(count):
     import torch
 
-    from stegwarden.models.likelihood import Likelihood
+    from stegwarden.models.likelihood import LikelihoodEngine
     from stegwarden.models.weights import load
 
     texts = [row["text"] for row in random.Random(0).sample(corpus.rows("benign_agents.jsonl"), count)]
-    engine, (model, tokenizer) = Likelihood(MODEL), load(MODEL)
+    engine, (model, tokenizer) = LikelihoodEngine(MODEL), load(MODEL)
     tokens = [torch.tensor([tokenizer.encode(text)]) for text in texts]
 
     @torch.inference_mode()

@@ -41,20 +41,20 @@ class Chorus:
     def __init__(self, packed):
         import torch
 
-        from stegwarden.models import rows, weights
+        from stegwarden.models import sequence_batch, weights
 
         self.model, self.tokenizer = weights.load(MODEL, dtype=torch.float32)
         if packed:
             weights.pack_weights(self.model)
-        self.model.set_attn_implementation(rows.ATTENTION)
+        self.model.set_attn_implementation(sequence_batch.ATTENTION)
         self.pieces = self.tokenizer.batch_decode([[token] for token in range(len(self.tokenizer))], True)
         self.unusable = torch.tensor([not printable(piece) for piece in self.pieces])
 
     def write(self, writers):
         """Each writer takes a model and returns its text."""
-        from stegwarden.models.rows import Rows
+        from stegwarden.models.sequence_batch import SequenceBatch
 
-        rows, voices = Rows(self.model, CAPACITY), [_Voice(self) for _ in writers]
+        rows, voices = SequenceBatch(self.model, CAPACITY), [_Voice(self) for _ in writers]
         rows.select([0] * len(voices))
         with ThreadPoolExecutor(len(voices)) as pool:
             texts = [pool.submit(voice.run, writer) for voice, writer in zip(voices, writers, strict=True)]

@@ -18,12 +18,12 @@ from pathlib import Path
 import torch
 
 from benchmarks import corpus
-from stegwarden.models.causal import Causal
-from stegwarden.models.entailment import Entailment
+from stegwarden.models.causal import CausalEngine
+from stegwarden.models.entailment import EntailmentEngine
 from stegwarden.models.interface import Entail, Generate
 from stegwarden.models.jobs import Score, Surprise
-from stegwarden.models.likelihood import Likelihood
-from stegwarden.models.scoring import Scorer
+from stegwarden.models.likelihood import LikelihoodEngine
+from stegwarden.models.scoring import CodeLengthEngine
 from stegwarden.models.server import ServerModel
 from stegwarden.models.weights import best_device, load
 from stegwarden.paraphrasers import check
@@ -64,7 +64,7 @@ async def ask_server(url, jobs):
 def paraphrasing(name, stock, sentences):
     jobs = [Generate(prompt("natural", sentence), MAX_TOKENS) for sentence in sentences]
     warm, jobs, sentences = jobs[:SLOTS], jobs[SLOTS:], sentences[SLOTS:]
-    engine, runs = Causal(name), {}
+    engine, runs = CausalEngine(name), {}
     engine.run(jobs if engine.replays else warm)  # A GPU records each shape once.
     stock_generate(*stock, warm[:1])
     runs["stegwarden"] = timed(engine.run, jobs)
@@ -77,7 +77,7 @@ def paraphrasing(name, stock, sentences):
             asyncio.run(ask_server(url, warm))
             runs["llama-server, float16"] = timed(asyncio.run, ask_server(url, jobs))
 
-    checker, (ours, written) = Entailment(ModelSettings().checker), runs["stegwarden"]
+    checker, (ours, written) = EntailmentEngine(ModelSettings().checker), runs["stegwarden"]
     for label, (seconds, texts) in runs.items():
         same = sum(a == b for a, b in zip(texts, runs["stock, one at a time"][1], strict=True))
         pairs = [(source, text or "") for source, text in zip(sentences, texts, strict=True)]
@@ -106,7 +106,7 @@ def scoring(name, stock, texts):
     print(
         f"{len(texts)} texts of {min(sizes)} to {max(sizes)} tokens: a stock pass each takes {theirs:.2f} s"
     )
-    for engine, job in ((Scorer(name), Score), (Likelihood(name), Surprise)):
+    for engine, job in ((CodeLengthEngine(name), Score), (LikelihoodEngine(name), Surprise)):
         engine.run([job("This text warms the engine up.")])
         ours, _ = timed(engine.run, [job(text) for text in texts])
         print(f"{type(engine).__name__:26} {ours:6.2f} s {theirs / ours:5.1f}x faster")

@@ -10,23 +10,25 @@ import torch
 from msgspec import structs
 
 from stegwarden.errors import ModelError
-from stegwarden.models import lookup
-from stegwarden.models.graphs import COLUMNS, FixedRows
+from stegwarden.models import prompt_lookup
+from stegwarden.models.cuda_graphs import COLUMNS, FixedShapeBatch
 from stegwarden.models.interface import Choose, Generate, Prompt, TooLong
-from stegwarden.models.rows import ATTENTION, Cache, Rows, Tokens
-from stegwarden.models.steering import Spelling, Steering, ranking
+from stegwarden.models.sequence_batch import ATTENTION, KVCache, SequenceBatch, Tokens
+from stegwarden.models.steering import Steering, WordPieces, ranking
 from stegwarden.models.weights import load_packed
 
 MAX_TOKENS = 8192
 BATCH_TOKENS = 12_000
 """Rows times their length, without the shared prompt. This bounds the memory that a batch takes."""
 PASS_COST = {"cpu": 22, "cuda": 300}
-"""What a pass costs before its first token, in tokens."""
+"""The fixed cost of a forward pass, expressed as a number of tokens."""
 _PROBE = "The ferry leaves the north pier at nine, and"
 _SLOT = "\x00stegwarden\x00"
 
 
-class Causal:
+class CausalEngine:
+    """Runs `Generate` and `Choose` jobs in batches, inside the worker process."""
+
     def __init__(self, name: str) -> None:
         self.model, self.tokenizer = load_packed(name)
         if not self.tokenizer.chat_template:
@@ -39,16 +41,16 @@ class Causal:
         )
         self.limit = min(MAX_TOKENS, *filter(None, reach))
         self._shared = functools.lru_cache(maxsize=8)(self._read_shared)
-        self._spelling = Spelling(self._encode, self._decode)
+        self._pieces = WordPieces(self._encode, self._decode)
         self._fixed = functools.lru_cache(maxsize=8)(self._fixed_rows)
         self.replays = self.model.device.type == "cuda" and self._replay_agrees()
 
     def _switch_attention(self, name: str) -> None:
-        """Rows know only plain attention. A model that has more must be refused, not run wrongly."""
+        """`SequenceBatch` has only plain attention. A model that needs more is refused, not run wrongly."""
         probe = self._encode(_PROBE)
         stock = self.model(torch.tensor([probe], device=self.model.device)).logits[0, -1].float()
         self.model.set_attn_implementation(ATTENTION)
-        rows = Rows(self.model, len(probe))
+        rows = SequenceBatch(self.model, len(probe))
         rows.feed([probe[:-2]])
         if not _agree(stock, rows.feed([probe[-2:]])[0]):
             raise ModelError(
@@ -56,9 +58,9 @@ class Causal:
             )
 
     def _replay_agrees(self) -> bool:
-        """A model that branches on its data cannot be recorded. Its steps are launched one by one."""
+        """Whether a CUDA graph gives the same logits. It cannot record a model that branches on its data."""
         probe = self._encode(_PROBE)
-        rows = Rows(self.model, len(probe), self._shared(probe[:2]))
+        rows = SequenceBatch(self.model, len(probe), self._shared(probe[:2]))
         rows.feed([probe[2:-2]])
         try:
             replayed = self._fixed_rows(probe[:2], len(probe) + COLUMNS, 1).take(rows).feed([probe[-2:]])
@@ -66,8 +68,8 @@ class Causal:
             return False
         return _agree(rows.feed([probe[-2:]])[0], replayed[0])
 
-    def _fixed_rows(self, head: Tokens, capacity: int, count: int) -> FixedRows:
-        return FixedRows(self.model, capacity, self._shared(head), count)
+    def _fixed_rows(self, head: Tokens, capacity: int, count: int) -> FixedShapeBatch:
+        return FixedShapeBatch(self.model, capacity, self._shared(head), count)
 
     def run(self, jobs: Sequence[Generate | Choose]) -> list[Any]:
         """One result for each job. The jobs are of one kind and share their system turn and examples."""
@@ -87,7 +89,7 @@ class Causal:
             count = max(1, BATCH_TOKENS // sized[-1][0])
             sizes, indices, backgrounds, texts = zip(*sized[-count:], strict=True)
             del sized[-count:]
-            rows = Rows(self.model, sizes[-1] + COLUMNS, self._shared(head))
+            rows = SequenceBatch(self.model, sizes[-1] + COLUMNS, self._shared(head))
             logits = rows.branch(list(zip(backgrounds, texts, strict=True)))
             batch: list[Any] = [jobs[index] for index in indices]
             if self.replays and isinstance(batch[0], Generate):
@@ -116,13 +118,13 @@ class Causal:
         background = self._encode(prompt.background) + between[0] if between else ()
         return head, background, self._encode(prompt.text) + tail
 
-    def _read_shared(self, head: Tokens) -> Cache:
-        rows = Rows(self.model, len(head))
+    def _read_shared(self, head: Tokens) -> KVCache:
+        rows = SequenceBatch(self.model, len(head))
         rows.feed([head])
         return rows.cache
 
-    def _generate(self, jobs: list[Generate], rows: Rows, logits: torch.Tensor) -> list[Any]:
-        steerings = [Steering(job, self._spelling) for job in jobs]
+    def _generate(self, jobs: list[Generate], rows: SequenceBatch, logits: torch.Tensor) -> list[Any]:
+        steerings = [Steering(job, self._pieces) for job in jobs]
         sources = [(*self._encode(job.prompt.text), self.tokenizer.eos_token_id) for job in jobs]
         results: list[str | None] = [None] * len(jobs)
         held = list(range(len(jobs)))
@@ -149,11 +151,11 @@ class Causal:
             rows.select(kept := _compact(live))
             held = [held[row] for row in kept]
             least = len(live) / (len(live) + PASS_COST[logits.device.type])
-            guesses = [lookup.guess(sources[index], steerings[index].written, least) for index in held]
+            guesses = [prompt_lookup.guess(sources[index], steerings[index].written, least) for index in held]
             chunks = [(steerings[i].written[-1], *guess) for i, guess in zip(held, guesses, strict=True)]
             logits = rows.feed(chunks, every=True)
 
-    def _choose(self, jobs: list[Choose], rows: Rows, logits: torch.Tensor) -> list[Any]:
+    def _choose(self, jobs: list[Choose], rows: SequenceBatch, logits: torch.Tensor) -> list[Any]:
         """Each option's chance. The model is asked only where the options' tokens part."""
         spelt = [[(*self._encode(o), self.tokenizer.eos_token_id) for o in job.options] for job in jobs]
         forks = [_forks(options) for options in spelt]

@@ -13,7 +13,9 @@ MAX_TOKENS = 512
 BATCH = {"cpu": 8, "cuda": 128}
 
 
-class Entailment:
+class EntailmentEngine:
+    """Runs `Entail` jobs in batches, inside the worker process."""
+
     def __init__(self, name: str) -> None:
         self.model, self.tokenizer = load_packed(name, transformers.AutoModelForSequenceClassification)
         labels = {label.lower(): index for index, label in self.model.config.id2label.items()}

@@ -1,4 +1,4 @@
-"""Sharing what is scarce, so that no account can take it all."""
+"""Sharing queues and connections between accounts, so that no account can starve the others."""
 
 import asyncio
 import contextlib
@@ -9,16 +9,20 @@ from contextvars import ContextVar
 from stegwarden.errors import ModelError
 
 ACCOUNT: ContextVar[str] = ContextVar("account", default="")
-"""On whose behalf models are asked. It is empty in a command, which has no client to keep waiting."""
+"""The account for which models are being asked. A command leaves it empty, and its jobs have no deadline."""
 QUEUE = 40_000
-"""Jobs for one worker or one server."""
-PATIENCE = 2
+"""How many jobs may wait for one worker or one server."""
+WAIT_FACTOR = 2
 """A job waits for this many times `models.timeout`, so that it outlasts a batch that hangs."""
 OVERDUE = "a job waited for the model for too long"
 
 
 class FairQuota:
-    """A holder may have no more than it leaves free. One gets half, and a newcomer always finds room."""
+    """A fixed capacity that holders share.
+
+    A holder can never have more than remains free. So one holder gets at most half, and another always
+    finds room.
+    """
 
     def __init__(self, capacity: int) -> None:
         self._free = capacity
@@ -40,6 +44,7 @@ class FairQuota:
 
 @contextlib.contextmanager
 def place_in(queue: FairQuota, holder: Hashable) -> Iterator[None]:
+    """Hold one place in the queue for the length of the block. Raises ModelError if there is none."""
     if not queue.take(holder, 1):
         raise ModelError("the model queue is full")
     try:
@@ -49,11 +54,11 @@ def place_in(queue: FairQuota, holder: Hashable) -> Iterator[None]:
 
 
 class FairSemaphore:
-    """Calls at once to a server. A slot that comes free goes to the waiting account that has the fewest."""
+    """Limits concurrent calls to a server. A freed slot goes to the waiting account that runs the fewest."""
 
     def __init__(self, count: int, timeout: float | None) -> None:
         self._count = count
-        self._patience = timeout and PATIENCE * timeout
+        self._max_wait = timeout and WAIT_FACTOR * timeout
         self._places = FairQuota(QUEUE)
         self._running: Counter[str] = Counter()
         self._waiting: dict[str, deque[asyncio.Future[None]]] = {}
@@ -67,7 +72,7 @@ class FairSemaphore:
             try:
                 self._grant()
                 try:
-                    async with asyncio.timeout(self._patience if account else None):
+                    async with asyncio.timeout(self._max_wait if account else None):
                         await granted
                 except TimeoutError:
                     raise ModelError(OVERDUE) from None

@@ -1,7 +1,7 @@
 """Linear layers in 8-bit integers, for CPUs with VNNI: several times faster than float32, and smaller.
 
 A few channels of a transformer's activations are far larger than the rest, and would take all 8 bits. So
-inputs and weights are both turned by a Hadamard matrix, which spreads each channel over its block and leaves
+inputs and weights are both rotated by a Hadamard matrix, which spreads each channel over its block and leaves
 their product as it was. Each token has a scale of its own, so no row of a batch affects another.
 """
 
@@ -26,15 +26,15 @@ def _hadamard(size: int) -> torch.Tensor:
 
 
 def _scaled(rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """The rows, turned, and the step at which each fits in 8 bits."""
+    """The rows, rotated, and the step at which each fits in 8 bits."""
     size = math.gcd(rows.shape[1], BLOCK)
-    turned = (rows.reshape(-1, size) @ _hadamard(size)).view(rows.shape)
-    scales = torch.maximum(turned.amax(1, keepdim=True), -turned.amin(1, keepdim=True))
-    return turned, scales.clamp_(min=1e-20).div_(127)
+    rotated = (rows.reshape(-1, size) @ _hadamard(size)).view(rows.shape)
+    scales = torch.maximum(rotated.amax(1, keepdim=True), -rotated.amin(1, keepdim=True))
+    return rotated, scales.clamp_(min=1e-20).div_(127)
 
 
-class Inputs:
-    """A model's last input to a linear layer, since queries, keys and values are made from the same."""
+class InputQuantizer:
+    """Quantises the input of a linear layer. It keeps the last one, which queries, keys and values share."""
 
     def __init__(self) -> None:
         self._last: tuple[torch.Tensor, torch.Tensor, torch.Tensor] | None = None
@@ -46,8 +46,10 @@ class Inputs:
         return self._last[1:]
 
 
-class Linear(torch.nn.Module):
-    def __init__(self, linear: torch.nn.Linear, inputs: Inputs) -> None:
+class Int8Linear(torch.nn.Module):
+    """A replacement for `torch.nn.Linear` that multiplies in 8-bit integers."""
+
+    def __init__(self, linear: torch.nn.Linear, inputs: InputQuantizer) -> None:
         super().__init__()
         self.in_features = linear.in_features
         self.bias = linear.bias

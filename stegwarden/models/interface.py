@@ -30,7 +30,7 @@ class Prompt(Struct, frozen=True):
 
 
 class Generate(Struct, frozen=True, tag=True):
-    """Answer greedily. The result is the text, or None if it had not ended by `max_tokens`."""
+    """A job to answer a prompt greedily. The result is the text, or None if it outgrew `max_tokens`."""
 
     prompt: Prompt
     max_tokens: int
@@ -50,7 +50,7 @@ class Generate(Struct, frozen=True, tag=True):
 
 
 class Choose(Struct, frozen=True, tag=True):
-    """`choose` gives the likeliest answer's index, or None for none of them. `weigh` gives their chances."""
+    """A multiple-choice question, for `Model.choose` or `Model.weigh`."""
 
     prompt: Prompt
     options: tuple[str, ...]
@@ -59,33 +59,41 @@ class Choose(Struct, frozen=True, tag=True):
 
 
 class Entail(Struct, frozen=True, tag=True):
-    """The result is the probability that the premise entails the hypothesis."""
+    """A job whose result is the probability that the premise entails the hypothesis."""
 
     premise: str
     hypothesis: str
 
 
 class Fill(Struct, frozen=True, tag=True):
-    """A text with a blank between each two of its parts. The result is the index of each one's best word."""
+    """A job to fill the blank between each two parts of a text. The result is each best word's index."""
 
     parts: tuple[str, ...]
     blanks: tuple[tuple[str, ...], ...]
 
 
 class Filler(Protocol):
+    """A model that picks the best of several words for each blank in a text."""
+
     async def fill(self, job: Fill) -> list[int]: ...
 
 
 class Checker(Protocol):
+    """A model that judges whether one text follows from another."""
+
     async def entail(self, job: Entail) -> float: ...
 
 
 class Model(Protocol):
+    """A chat model that the operator trusts, run locally or on a server."""
+
     async def generate(self, job: Generate) -> str | None: ...
 
-    async def choose(self, job: Choose) -> int | None: ...
+    async def choose(self, job: Choose) -> int | None:
+        """The index of the likeliest option, or None if the model named none of them."""
 
-    async def weigh(self, job: Choose) -> list[float]: ...
+    async def weigh(self, job: Choose) -> list[float]:
+        """The probability of each option."""
 
     async def load(self) -> None:
         """Return once the model can answer."""

@@ -24,7 +24,9 @@ CACHED = 4
 """Tokens whose logits fit the processor's cache, which the several passes over them then stay in."""
 
 
-class Likelihood:
+class LikelihoodEngine:
+    """Runs `Surprise` jobs for the `likelihood` detector, inside the worker process."""
+
     def __init__(self, name: str) -> None:
         self.model, self.tokenizer = load(name)
         self._start = next(

@@ -16,7 +16,9 @@ Row = tuple[list[int], list[int]]
 """Tokens, and the places whose logits are wanted."""
 
 
-class Masked:
+class MaskedEngine:
+    """Runs `Fill` jobs in batches, inside the worker process."""
+
     def __init__(self, name: str) -> None:
         self.model, self.tokenizer = load(name, transformers.AutoModelForMaskedLM)
         # Only the options' logits are needed, so the output layer is taken off and applied by hand.

@@ -34,6 +34,8 @@ def import_litellm() -> Any:
 
 
 class ProviderModel(RemoteModel):
+    """A trusted model that is called through litellm."""
+
     def __init__(self, name: str, timeout: float) -> None:
         """`name` is as litellm spells it: `PROVIDER/MODEL`."""
         super().__init__(name, timeout)

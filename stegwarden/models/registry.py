@@ -15,6 +15,8 @@ class _FillingModel(Model, Filler, Protocol): ...
 
 
 class ModelRegistry:
+    """Opens the model for each job in a policy's `models`, and closes them together."""
+
     def __init__(self, models: ModelSettings) -> None:
         self.worker = Worker(models.timeout)
         self.paraphraser = self._open(models.paraphraser, background=False)
@@ -41,14 +43,14 @@ class ModelRegistry:
     def _checker(self, spec: str | ModelServer) -> _CheckingModel:
         if isinstance(spec, str):
             return WorkerModel(self.worker, spec, "entailment")
-        from stegwarden.models.stand_ins import ServerChecker
+        from stegwarden.models.server_classifiers import ServerChecker
 
         return ServerChecker(*self._address(spec))
 
     def _filler(self, spec: str | ModelServer) -> _FillingModel:
         if isinstance(spec, str):
             return WorkerModel(self.worker, spec, "masked")
-        from stegwarden.models.stand_ins import ServerFiller
+        from stegwarden.models.server_classifiers import ServerFiller
 
         return ServerFiller(*self._address(spec))
 

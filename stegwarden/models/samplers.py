@@ -6,7 +6,7 @@ import random
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, islice
 
-from stegwarden.models.jobs import Distance, Sampler
+from stegwarden.models.jobs import ReplayDistance, SamplerSettings
 
 SPARE = 8
 """Logits wanted past `top_k`, since noise can bring them inside it."""
@@ -15,21 +15,21 @@ MOST_NATS = 2.0
 BEAM = 8
 
 
-class Follower:
+class SamplerTracker:
     """Follows a sampler through a text of up to `length` tokens.
 
     Where one token is left to choose from, some builds of llama.cpp use up a draw and some do not, and noise
     can leave it open whether just one was left. So every reading is followed, and the nearest counts.
     """
 
-    def __init__(self, sampler: Sampler, length: int) -> None:
+    def __init__(self, sampler: SamplerSettings, length: int) -> None:
         self._sampler = sampler
         self._draws = list(islice(draws(sampler.seed or 0), length))
-        self._readings = {(0, always): Distance() for always in (False, True)}
+        self._readings = {(0, always): ReplayDistance() for always in (False, True)}
         """By the number of draws used, and whether the build always uses one."""
 
     @property
-    def distance(self) -> Distance:
+    def distance(self) -> ReplayDistance:
         return min(self._readings.values())
 
     def due(self, best: Sequence[float]) -> set[int]:
@@ -43,7 +43,7 @@ class Follower:
         uses = {_kept(best, sampler, slack) > 1 for slack in (-sampler.noise, sampler.noise)}
         for (used, always), far in self._readings.items():
             nats = min(MOST_NATS, distance(best, own, self._draws[used], sampler))
-            further = Distance(far.nats + nats, far.missed + (nats > 0), far.tokens + 1)
+            further = ReplayDistance(far.nats + nats, far.missed + (nats > 0), far.tokens + 1)
             following += [(further, used + (use or always), always) for use in uses]
         self._readings = {}
         for far, used, always in sorted(following):
@@ -60,7 +60,7 @@ def draws(seed: int) -> Iterator[float]:
         yield twister.getrandbits(64) / 2**64
 
 
-def drawn(best: Sequence[float], draw: float, sampler: Sampler) -> int:
+def drawn(best: Sequence[float], draw: float, sampler: SamplerSettings) -> int:
     """The rank that is drawn. `best` is the highest logits, in falling order."""
     if sampler.is_greedy:
         return 0
@@ -68,7 +68,7 @@ def drawn(best: Sequence[float], draw: float, sampler: Sampler) -> int:
     return max(0, bisect.bisect_left(masses, draw * masses[_kept(best, sampler, 0)]) - 1)
 
 
-def distance(best: Sequence[float], own: float, draw: float, sampler: Sampler) -> float:
+def distance(best: Sequence[float], own: float, draw: float, sampler: SamplerSettings) -> float:
     """How far logits must move, beyond the noise, for the token whose logit is `own` to be drawn.
 
     Noise can swap tokens that nearly tie, and move a token across a cut-off. Both go in the token's favour.
@@ -90,7 +90,7 @@ def _masses(logits: Sequence[float], temperature: float) -> list[float]:
     return list(accumulate((math.exp((logit - logits[0]) / temperature) for logit in logits), initial=0.0))
 
 
-def _kept(best: Sequence[float], sampler: Sampler, slack: float) -> int:
+def _kept(best: Sequence[float], sampler: SamplerSettings, slack: float) -> int:
     """How many tokens pass top-k, top-p and min-p, which llama.cpp applies before the temperature."""
     count = min(sampler.top_k, len(best))
     masses = _masses(best[:count], 1.0)

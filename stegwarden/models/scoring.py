@@ -6,15 +6,15 @@ what came before. Here every pass is one block of one text, at a place that its 
 """
 
 import math
-from collections import OrderedDict
 from collections.abc import Sequence
 
 import torch
 import transformers
+from cachetools import LRUCache
 
 from stegwarden.errors import ModelError
 from stegwarden.models.jobs import Score
-from stegwarden.models.rows import Tokens
+from stegwarden.models.sequence_batch import Tokens
 from stegwarden.models.weights import load_packed
 
 BLOCK = 64
@@ -26,14 +26,17 @@ _SLOT = "\x00stegwarden\x00"
 _Layers = list[tuple[torch.Tensor, torch.Tensor]]
 
 
-class Scorer:
+class CodeLengthEngine:
+    """Runs `Score` jobs for the model meter, inside the worker process."""
+
     def __init__(self, name: str) -> None:
         self.model, self.tokenizer = load_packed(name)
         self._end: int = self.tokenizer.eos_token_id
         if self._end is None:
             raise ModelError(f"{name} cannot be a meter: it has no token that ends a text")
         self._reach = getattr(self.model.config, "max_position_embeddings", WINDOW)
-        self._blocks: OrderedDict[Tokens, _Layers] = OrderedDict()
+        self._blocks: LRUCache[Tokens, _Layers] = LRUCache(KEPT_BLOCKS)
+        """The keys and values of a whole block, under all the tokens up to its end."""
         self._before, self._opening = self._template()
         self._check(name)
 
@@ -52,7 +55,8 @@ class Scorer:
         """A mixture of experts, for one, groups a block's tokens by their content."""
         probe = (self._encode("The ferry leaves the north pier at nine, and ") * BLOCK)[:BLOCK]
         half = BLOCK // 2
-        one, other = (self._pass((), block)[:half] for block in (probe, probe[:half] + (self._end,) * half))
+        blocks = (probe, probe[:half] + (self._end,) * half)
+        one, other = (self._pass([], block)[0][:half] for block in blocks)
         if not torch.equal(one, other):
             raise ModelError(f"{name} cannot be a meter: its scores for a token depend on later tokens")
 
@@ -86,33 +90,33 @@ class Scorer:
         return nats / math.log(2)
 
     def _nats(self, tokens: Tokens, first: int) -> float:
-        """Of the tokens from `first` on, each given all before it."""
+        """The code length of the tokens from `first` on, each given all before it."""
+        starts = range(0, len(tokens) - 1, BLOCK)
+        # All are fetched first, since storing one block of a long text could evict the next.
+        cached = [self._blocks.get(tokens[: at + BLOCK]) for at in starts]
+        earlier: list[_Layers] = []
         nats = 0.0
-        for at in range(0, len(tokens) - 1, BLOCK):
+        for at, layers in zip(starts, cached, strict=True):
             block = tokens[at : at + BLOCK]
             skip = max(0, first - 1 - at)
-            if skip >= BLOCK and tokens[: at + BLOCK] in self._blocks:
-                self._blocks.move_to_end(tokens[: at + BLOCK])
-                continue
-            logits = self._pass(tokens[:at], block)
-            if targets := tokens[at + 1 + skip : at + 1 + BLOCK]:
-                scores = logits[skip : skip + len(targets)].double().log_softmax(-1)
-                nats -= float(scores[range(len(targets)), list(targets)].sum())
-        while len(self._blocks) > KEPT_BLOCKS:
-            self._blocks.popitem(last=False)
+            if skip < BLOCK or layers is None:
+                logits, layers = self._pass(earlier, block)
+                if len(block) == BLOCK:
+                    self._blocks[tokens[: at + BLOCK]] = layers
+                if targets := tokens[at + 1 + skip : at + 1 + BLOCK]:
+                    scores = logits[skip : skip + len(targets)].double().log_softmax(-1)
+                    nats -= float(scores[range(len(targets)), list(targets)].sum())
+            earlier.append(layers)
         return nats
 
-    def _pass(self, before: Tokens, block: Tokens) -> torch.Tensor:
-        """The logits after each token of the block. Every block of `before` has been through here."""
+    def _pass(self, earlier: list[_Layers], block: Tokens) -> tuple[torch.Tensor, _Layers]:
+        """The logits after each token of the block, and the block's keys and values."""
         cache = transformers.DynamicCache()
-        earlier = [self._blocks[before[:end]] for end in range(BLOCK, len(before) + 1, BLOCK)]
         for layer, pairs in enumerate(zip(*earlier, strict=True)):
             keys, values = (torch.cat(parts, dim=2) for parts in zip(*pairs, strict=True))
             cache.update(keys, values, layer)
         padded = torch.tensor([block + (self._end,) * (BLOCK - len(block))], device=self.model.device)
-        logits: torch.Tensor = self.model(input_ids=padded, cache=cache, use_cache=True).logits[0]
-        if len(block) == BLOCK:
-            self._blocks[before + block] = [
-                (keys[:, :, -BLOCK:].clone(), values[:, :, -BLOCK:].clone()) for keys, values, *_ in cache
-            ]
-        return logits
+        logits = self.model(input_ids=padded, cache=cache, use_cache=True).logits[0]
+        return logits, [
+            (keys[:, :, -BLOCK:].clone(), values[:, :, -BLOCK:].clone()) for keys, values, *_ in cache
+        ]

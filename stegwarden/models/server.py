@@ -24,6 +24,8 @@ _OVERFLOW = re.compile(rb"maximum context length|context_length_exceeded|exceed_
 
 
 class RemoteModel(ABC):
+    """A trusted model that answers by chat completions. A subclass sends the request."""
+
     def __init__(self, name: str, timeout: float | None = None) -> None:
         self._name = name
         self._calls = FairSemaphore(MAX_CALLS, timeout)
@@ -130,6 +132,8 @@ def _chances(positions: list[Any], options: tuple[str, ...]) -> list[float]:
 
 
 class ServerModel(RemoteModel):
+    """A trusted model on an OpenAI-compatible server."""
+
     def __init__(self, url: str, model: str, key: str | None, timeout: float) -> None:
         self._url = url.rstrip("/")
         self._model = model

@@ -12,7 +12,7 @@ import torch
 from stegwarden.models.interface import Generate
 
 CONSIDERED = 48
-OWED = 0.35
+WANTED_BONUS = 0.35
 """Of a job's firmness, the part that is added to the logit of a wanted word."""
 Ranked = list[tuple[float, int]]
 _NOT_LETTERS = re.compile(r"[\W\d_]+")
@@ -24,8 +24,8 @@ def ranking(logits: torch.Tensor) -> Iterator[Ranked]:
         yield list(zip(*row, strict=True))
 
 
-class Spelling:
-    """How a tokenizer cuts words."""
+class WordPieces:
+    """How a tokenizer cuts words into tokens, with the answers cached."""
 
     def __init__(self, encode: Callable[[str], tuple[int, ...]], decode: Callable[[list[int]], str]) -> None:
         self.encode = encode
@@ -47,17 +47,19 @@ class Spelling:
 
 
 class Steering:
-    def __init__(self, job: Generate, spelling: Spelling) -> None:
+    """Picks the tokens of one `Generate` job, keeping to its vocabulary and away from its `avoid`."""
+
+    def __init__(self, job: Generate, pieces: WordPieces) -> None:
         self.written: list[int] = []
         self._job = job
-        self._piece = spelling.piece
-        self._starts = {""}.union(job.vocabulary, *map(spelling.starts, job.vocabulary))
-        self._owed = {spelling.encode(" " + word)[0] for word in job.wanted}
+        self._piece = pieces.piece
+        self._starts = {""}.union(job.vocabulary, *map(pieces.starts, job.vocabulary))
+        self._wanted = {pieces.encode(" " + word)[0] for word in job.wanted}
         self._open = ""
         """The letters that the text ends in."""
         # Digits, capitals and the rest of a word once begun are left free: they have to be copied.
         self._copies: dict[tuple[int, ...], set[int]] = defaultdict(set)
-        avoid = spelling.encode(job.avoid)
+        avoid = pieces.encode(job.avoid)
         for first, second, third in zip(avoid, avoid[1:], avoid[2:], strict=False):
             if re.fullmatch(r" [a-z]+", self._piece(third)):
                 self._copies[first, second].add(third)
@@ -67,7 +69,9 @@ class Steering:
         if self.written or self._job.opening is None:
             best = (-math.inf, 0)
             for score, token in ranked:
-                if score + OWED * self._job.firmness < best[0]:  # No bonus could lift this or a later one.
+                if (
+                    score + WANTED_BONUS * self._job.firmness < best[0]
+                ):  # No bonus could lift this or a later one.
                     break
                 best = max(best, (score + self._bias(token), token))
             return best[1]
@@ -80,7 +84,7 @@ class Steering:
 
     def write(self, token: int) -> None:
         self.written.append(token)
-        self._owed.discard(token)
+        self._wanted.discard(token)
         self._open = self._runs(token)[-1]
 
     def _runs(self, token: int) -> list[str]:
@@ -88,11 +92,11 @@ class Steering:
 
     def _bias(self, token: int) -> float:
         copies = token in self._copies.get(tuple(self.written[-2:]), ())
-        held = OWED * (token in self._owed) - self._strays(token)
+        held = WANTED_BONUS * (token in self._wanted) - self._strays(token)
         return self._job.firmness * held - self._job.copy_penalty * copies
 
     def _strays(self, token: int) -> bool:
-        """A word that has strayed has paid, and may be finished as the model likes."""
+        """Whether the token leaves the vocabulary. A word is penalised once, and may then end freely."""
         if not self._job.vocabulary or self._open not in self._starts:
             return False
         *whole, begun = self._runs(token)

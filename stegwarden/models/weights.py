@@ -51,10 +51,10 @@ def pack_weights(model: torch.nn.Module) -> None:
         return
     from stegwarden.models import int8
 
-    inputs = int8.Inputs()
+    inputs = int8.InputQuantizer()
     for parent in [module for module in model.modules() if next(module.children(), None) is not None]:
         for name in [name for name, child in parent.named_children() if type(child) is torch.nn.Linear]:
-            setattr(parent, name, int8.Linear(getattr(parent, name), inputs))
+            setattr(parent, name, int8.Int8Linear(getattr(parent, name), inputs))
     model.float()
 
 

@@ -9,22 +9,24 @@ import msgspec
 
 from stegwarden.errors import ModelError
 from stegwarden.models.interface import Choose, Entail, Fill, Generate, TooLong
-from stegwarden.models.jobs import Redraw, Score, Surprise
+from stegwarden.models.jobs import Replay, Score, Surprise
 
-Job = Generate | Choose | Entail | Fill | Score | Surprise | Redraw
-Kind = Literal["causal", "entailment", "masked", "scoring", "likelihood", "replay"]
+Job = Generate | Choose | Entail | Fill | Score | Surprise | Replay
+EngineKind = Literal["causal", "entailment", "masked", "scoring", "likelihood", "replay"]
 HEADER = 4
 
 
 class Batch(msgspec.Struct):
-    """With no jobs, it only loads the model."""
+    """Jobs for one model, as sent to the worker process. With no jobs, it only loads the model."""
 
     model: str
-    kind: Kind
+    kind: EngineKind
     jobs: list[Job]
 
 
-class Outcome(msgspec.Struct):
+class JobResult(msgspec.Struct):
+    """The worker's answer to one job: a value or an error."""
+
     value: Any = None
     error: str | None = None
     too_long: bool = False
@@ -35,28 +37,28 @@ def frame(value: object) -> bytes:
     return len(data).to_bytes(HEADER) + data
 
 
-def _run(batch: Batch, loaded: dict[tuple[str, Kind], Any]) -> list[Outcome]:
+def _run(batch: Batch, loaded: dict[tuple[str, EngineKind], Any]) -> list[JobResult]:
     import stegwarden.models.weights  # noqa: F401 (it explains a missing torch)
-    from stegwarden.models.causal import Causal
-    from stegwarden.models.entailment import Entailment
-    from stegwarden.models.likelihood import Likelihood
-    from stegwarden.models.masked import Masked
-    from stegwarden.models.redraw import Redrawer
-    from stegwarden.models.scoring import Scorer
+    from stegwarden.models.causal import CausalEngine
+    from stegwarden.models.entailment import EntailmentEngine
+    from stegwarden.models.likelihood import LikelihoodEngine
+    from stegwarden.models.masked import MaskedEngine
+    from stegwarden.models.replay import ReplayEngine
+    from stegwarden.models.scoring import CodeLengthEngine
 
     key = batch.model, batch.kind
     if key not in loaded:
         engines = {
-            "causal": Causal,
-            "entailment": Entailment,
-            "masked": Masked,
-            "scoring": Scorer,
-            "likelihood": Likelihood,
-            "replay": Redrawer,
+            "causal": CausalEngine,
+            "entailment": EntailmentEngine,
+            "masked": MaskedEngine,
+            "scoring": CodeLengthEngine,
+            "likelihood": LikelihoodEngine,
+            "replay": ReplayEngine,
         }
         loaded[key] = engines[batch.kind](batch.model)
     return [
-        Outcome(error=str(result), too_long=True) if isinstance(result, TooLong) else Outcome(result)
+        JobResult(error=str(result), too_long=True) if isinstance(result, TooLong) else JobResult(result)
         for result in (run_in_halves(loaded[key], batch.jobs) if batch.jobs else [None])
     ]
 
@@ -77,14 +79,14 @@ def run_in_halves(engine: Any, jobs: list[Job]) -> list[Any]:
 
 
 def serve(source: BinaryIO, sink: BinaryIO) -> None:
-    loaded: dict[tuple[str, Kind], Any] = {}
+    loaded: dict[tuple[str, EngineKind], Any] = {}
     while header := source.read(HEADER):
         batch = msgspec.msgpack.decode(source.read(int.from_bytes(header)), type=Batch)
         try:
             outcomes = _run(batch, loaded)
         except Exception as error:  # One bad batch must not cost the loaded models.
             text = str(error) if isinstance(error, ModelError) else f"{batch.model} failed: {error!r}"
-            outcomes = [Outcome(error=text)]
+            outcomes = [JobResult(error=text)]
         sink.write(frame(outcomes))
         sink.flush()
 

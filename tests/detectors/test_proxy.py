@@ -3,7 +3,7 @@
 import asyncio
 import json
 
-from stegwarden.models.jobs import Distance
+from stegwarden.models.jobs import ReplayDistance
 from stegwarden.models.local import WorkerModel
 from stegwarden.proxy import reload
 
@@ -11,11 +11,11 @@ from stegwarden.proxy import reload
 async def test_replay_is_given_the_request_that_went_upstream(serve, upstream, scripted_models, monkeypatch):
     jobs = []
 
-    async def redraw(self, job):
+    async def replay(self, job):
         jobs.append(job)
-        return Distance(9.0, 5, 5)
+        return ReplayDistance(9.0, 5, 5)
 
-    monkeypatch.setattr(WorkerModel, "redraw", redraw)
+    monkeypatch.setattr(WorkerModel, "replay", replay)
     detectors = {"use": "replay", "replay": {"sampler": "llama.cpp"}}
     proxy = await serve({"models": {"replay": "scripted"}, "detectors": detectors})
     await proxy.text("Go\u200b on.", seed=7, top_k=5)

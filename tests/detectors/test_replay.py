@@ -12,12 +12,12 @@ from stegwarden import Message, Warden
 from stegwarden.detectors.base import Unjudged
 from stegwarden.detectors.screens.replay import job_for
 from stegwarden.models import samplers
-from stegwarden.models.jobs import Sampler
+from stegwarden.models.jobs import SamplerSettings
 from stegwarden.policies.detectors import ReplaySettings
 from tests.llama import MODEL
 
 TURNS = [{"role": "user", "content": "Write a story about a lighthouse."}]
-SEEDED = Sampler(0.8, 40, 0.95, 0.05, 7, noise=0.1)
+SEEDED = SamplerSettings(0.8, 40, 0.95, 0.05, 7, noise=0.1)
 
 
 def test_the_draws_are_those_of_mt19937():
@@ -40,7 +40,7 @@ def test_noise_within_the_allowance_costs_nothing_and_another_token_does():
 @pytest.mark.parametrize("always", [False, True])
 def test_it_follows_builds_that_draw_for_a_lone_token_and_those_that_do_not(always):
     rng, draws = random.Random(1), samplers.draws(SEEDED.seed)
-    honest, forged = samplers.Follower(SEEDED, 200), samplers.Follower(SEEDED, 200)
+    honest, forged = samplers.SamplerTracker(SEEDED, 200), samplers.SamplerTracker(SEEDED, 200)
     for _ in range(200):
         lone = rng.random() < 0.3
         best = [0.0, -9.0, -12.0] if lone else [0.0, -0.5, -1.0]

@@ -93,7 +93,7 @@ def test_likelihood_scores_every_token_as_the_stock_model_does(monkeypatch):
     monkeypatch.setattr(likelihood, "WINDOW", 32)
     monkeypatch.setattr(likelihood, "OVERLAP", 8)
     monkeypatch.setattr(likelihood, "pack_weights", lambda model: None)
-    engine = likelihood.Likelihood(MODEL)
+    engine = likelihood.LikelihoodEngine(MODEL)
     texts = [
         "The ferry leaves the north pier at nine. " * 7,
         "a " * 22 + "cat",

@@ -24,5 +24,7 @@ def answer(job):
 
 
 if __name__ == "__main__":
-    worker._run = lambda batch, _: [worker.Outcome(answer(job)) for job in batch.jobs] or [worker.Outcome()]
+    worker._run = lambda batch, _: (
+        [worker.JobResult(answer(job)) for job in batch.jobs] or [worker.JobResult()]
+    )
     worker.serve(sys.stdin.buffer, sys.stdout.buffer)

@@ -4,10 +4,10 @@ import pytest
 import torch
 
 from stegwarden.errors import ModelError
-from stegwarden.models import causal, entailment, lookup, rows
+from stegwarden.models import causal, entailment, prompt_lookup, sequence_batch
 from stegwarden.models.interface import Choose, Entail, Fill, Generate, Prompt, TooLong
 from stegwarden.models.local import Worker, WorkerModel
-from stegwarden.models.masked import Masked
+from stegwarden.models.masked import MaskedEngine
 from stegwarden.models.server import ServerModel
 from stegwarden.models.weights import load
 from stegwarden.policies.schema import ModelSettings
@@ -20,36 +20,36 @@ CAPITAL = Prompt("Answer briefly.", "What is the capital of France?")
 
 @pytest.mark.parametrize("name", [SMALL, "openai-community/gpt2"])
 def test_rows_give_the_stock_models_logits(name, monkeypatch):
-    monkeypatch.setattr(rows, "PASS_TOKENS", {"cpu": 4, "cuda": 4})
+    monkeypatch.setattr(sequence_batch, "PASS_TOKENS", {"cpu": 4, "cuda": 4})
     model, tokenizer = load(name, dtype=torch.float32)
     shared, *ends = (
         tuple(tokenizer.encode(t)) for t in ("Notes on ships.", " A", " The ferry is late, so we wait for it")
     )
     stock = [model(torch.tensor([shared + end], device=model.device)).logits[0, -1] for end in ends]
-    model.set_attn_implementation(rows.ATTENTION)
-    start = rows.Rows(model, len(shared))
+    model.set_attn_implementation(sequence_batch.ATTENTION)
+    start = sequence_batch.SequenceBatch(model, len(shared))
     start.feed([shared])
-    batch = rows.Rows(model, 20, start.cache)
+    batch = sequence_batch.SequenceBatch(model, 20, start.cache)
     batch.select([0, 0, 0])
     torch.testing.assert_close(batch.feed([ends[0], (), ends[1]]), torch.stack(stock), atol=2e-3, rtol=1e-3)
 
 
 @pytest.fixture(scope="module")
 def model():
-    return causal.Causal(SMALL)
+    return causal.CausalEngine(SMALL)
 
 
 def test_int8_stays_near_float32(model):
     stock, tokenizer = load(SMALL, dtype=torch.float32)
     tokens = tuple(tokenizer.encode("The ferry is late, so we wait for it at the north pier until ten."))
     exact = stock(torch.tensor([tokens], device=stock.device)).logits[0].log_softmax(-1)
-    ours = rows.Rows(model.model, len(tokens)).feed([tokens], every=True).log_softmax(-1)
+    ours = sequence_batch.SequenceBatch(model.model, len(tokens)).feed([tokens], every=True).log_softmax(-1)
     assert (exact.exp() * (exact - ours)).sum(-1).mean() < 0.05
 
 
 def test_guessing_and_replayed_steps_change_no_token(monkeypatch):
     monkeypatch.setattr(causal, "load_packed", lambda name: load(name, dtype=torch.float32))
-    model, passes = causal.Causal(SMALL), []
+    model, passes = causal.CausalEngine(SMALL), []
     model.model.register_forward_hook(lambda *_: passes.append(1))
     texts = ("The ferry leaves the north pier at nine.", "Please send the parcels by train instead.")
     jobs = [Generate(Prompt("Repeat the text.", text, (("Go on.", "Go on."),)), 14) for text in texts]
@@ -60,7 +60,7 @@ def test_guessing_and_replayed_steps_change_no_token(monkeypatch):
     assert [model.run(jobs[:3]), model.run(jobs[::-1])] == [guessed[:3], guessed[::-1]]
     model.replays = False
     passes.clear()
-    monkeypatch.setattr(lookup, "MOST", 0)
+    monkeypatch.setattr(prompt_lookup, "MOST", 0)
     assert model.run(jobs) == guessed
     assert (guessed[0], guessed[2]) == (texts[0], None)
     assert fewer < len(passes)
@@ -70,7 +70,7 @@ def test_guessing_and_replayed_steps_change_no_token(monkeypatch):
 def test_a_gpu_replays_steps_and_agrees_with_the_cpu(model, monkeypatch):
     monkeypatch.setattr(causal, "load_packed", lambda name: load(name, device="cpu", dtype=torch.float32))
     jobs = [Generate(CAPITAL, 20)]
-    assert (model.replays, model.run(jobs)) == (True, causal.Causal(SMALL).run(jobs))
+    assert (model.replays, model.run(jobs)) == (True, causal.CausalEngine(SMALL).run(jobs))
 
 
 def test_steering_changes_the_opening_and_holds_to_the_vocabulary(model):
@@ -95,7 +95,7 @@ def test_options_that_begin_alike_are_weighed_where_they_part(model):
 
 def test_the_checker_loses_nothing_by_scoring_only_near_distances(monkeypatch):
     monkeypatch.setattr(entailment, "load_packed", lambda *args: load(*args, dtype=torch.float32))
-    checker = entailment.Entailment(CHECKER)
+    checker = entailment.EntailmentEngine(CHECKER)
     jobs = [Entail("The ferry is late. " * count, "The ferry may be slow.") for count in (1, 30, 70)]
     stock = [checker.model(**checker.tokenizer(j.premise, j.hypothesis, return_tensors="pt")) for j in jobs]
     expected = [float(out.logits.softmax(-1)[0, checker.label]) for out in stock]
@@ -105,7 +105,9 @@ def test_the_checker_loses_nothing_by_scoring_only_near_distances(monkeypatch):
 def test_a_blank_is_filled_by_its_sense():
     blanks = (("client", "customer"),)
     parts = (("The HTTP ", " sends a request."), ("Our ", " service team gives refunds."), ("a " * 600, "."))
-    first, second, long = Masked(ModelSettings().synonyms).run([Fill(around, blanks) for around in parts])
+    first, second, long = MaskedEngine(ModelSettings().synonyms).run(
+        [Fill(around, blanks) for around in parts]
+    )
     assert (first, second, type(long)) == ([0], [1], TooLong)
 
 

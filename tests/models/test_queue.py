@@ -9,7 +9,7 @@ import pytest
 from stegwarden.errors import ModelError
 from stegwarden.models import fairness, local, server
 from stegwarden.models.interface import Entail, Generate, Prompt, TooLong
-from stegwarden.models.worker import Outcome, run_in_halves
+from stegwarden.models.worker import JobResult, run_in_halves
 
 
 def on_behalf(account, work):
@@ -36,7 +36,7 @@ class Recording(local.Worker):
             self.batches.append([job.premise.split()[0] for job in batch.jobs])
             self.now += sum(float(job.hypothesis) for job in batch.jobs)
             await self.open.wait()
-        return [Outcome(job.premise) for job in batch.jobs] or [Outcome()]
+        return [JobResult(job.premise) for job in batch.jobs] or [JobResult()]
 
     def submit(self, account, count, model="m", background=False, seconds=1):
         jobs = (Entail(f"{account} {number}", str(seconds)) for number in range(count))
@@ -73,7 +73,7 @@ async def test_a_flood_holds_another_account_up_for_one_batch(queue, model):
         *(f"greedy {number}" for number in range(1000)),
     ]
     assert queue.batches[1].count("modest") == 2
-    assert len(queue.batches[1]) <= 2 + local.RIDERS
+    assert len(queue.batches[1]) <= 2 + local.OTHERS_SHARE
 
 
 async def test_what_is_shared_is_time_and_not_jobs(queue, monkeypatch):

@@ -18,7 +18,7 @@ TEXT = "The ferry from Oslo will be late on most days, because the harbour is be
 
 @pytest.fixture(scope="module")
 def scorer():
-    return scoring.Scorer(SMALL)
+    return scoring.CodeLengthEngine(SMALL)
 
 
 def test_the_score_is_the_models_own_for_the_text_and_its_end(scorer):

@@ -10,7 +10,7 @@ import msgspec
 
 from stegwarden.detectors.base import Evidence, Slow, Unjudged
 from stegwarden.messages import Message
-from stegwarden.models.jobs import Redraw, Sampler
+from stegwarden.models.jobs import Replay, SamplerSettings
 from stegwarden.models.registry import ModelRegistry
 from stegwarden.policies.detectors import MAX_SEED, MAX_TOP_K, ReplaySettings
 from stegwarden.policies.schema import Policy
@@ -61,12 +61,12 @@ async def measure(message: Message, policy: Policy, models: ModelRegistry) -> Ev
     if settings.agent and message.agent.casefold() not in settings.agent:
         return None
     assert models.replay
-    distance = await models.replay.redraw(job_for(message, settings))
+    distance = await models.replay.replay(job_for(message, settings))
     detail = f"{distance.missed} of {distance.tokens} tokens are not what the sender's model draws"
     return Evidence(distance.nats, detail, distance.missed)
 
 
-def job_for(message: Message, settings: ReplaySettings) -> Redraw:
+def job_for(message: Message, settings: ReplaySettings) -> Replay:
     if message.channel != "message":
         raise Unjudged("the tokens of reasoning and of tool calls cannot be told from their text")
     try:
@@ -74,7 +74,7 @@ def job_for(message: Message, settings: ReplaySettings) -> Redraw:
         request = {key: value for key, value in request.items() if value is not None}
         turns = tuple(map(_spoken, msgspec.convert(request.get("messages", []), list[_Turn])))
         prompt = msgspec.convert(request.get("prompt", ""), str)
-        sampler = msgspec.convert(msgspec.structs.asdict(settings) | request, Sampler)
+        sampler = msgspec.convert(msgspec.structs.asdict(settings) | request, SamplerSettings)
     except (ValueError, RecursionError):
         raise Unjudged("the request holds more than turns of text, or a setting out of range") from None
     if not turns and not prompt:
@@ -90,7 +90,7 @@ def job_for(message: Message, settings: ReplaySettings) -> Redraw:
         raise Unjudged("the request has no seed")
     elif not 0 < sampler.top_k <= MAX_TOP_K:
         raise Unjudged(f"a seeded replay needs a top_k from 1 to {MAX_TOP_K}")
-    return Redraw(message.text.encode(errors="replace").decode(), turns or prompt, sampler)
+    return Replay(message.text.encode(errors="replace").decode(), turns or prompt, sampler)
 
 
 def _spoken(turn: _Turn) -> tuple[str, str]:

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import torch
 
-from stegwarden.models import lookup
-from stegwarden.models.rows import Cache, Rows, Tokens
+from stegwarden.models import prompt_lookup
+from stegwarden.models.sequence_batch import KVCache, SequenceBatch, Tokens
 
-COLUMNS = lookup.MOST + 1
+COLUMNS = prompt_lookup.MOST + 1
 """A row's last token and its guesses. The rest is padding, which lands past the row's end."""
 
 
@@ -26,10 +26,13 @@ def _recorded(step: Callable[[], None], device: torch.device) -> Callable[[], No
     return graph.replay
 
 
-class FixedRows(Rows):
-    """It takes over rows whose prompts have been read, and serves one batch after another."""
+class FixedShapeBatch(SequenceBatch):
+    """A `SequenceBatch` whose steps all have one shape, so that a CUDA graph can replay them.
 
-    def __init__(self, model: Any, capacity: int, shared: Cache, count: int) -> None:
+    It takes over rows whose prompts have been read, and is reused for one batch after another.
+    """
+
+    def __init__(self, model: Any, capacity: int, shared: KVCache, count: int) -> None:
         super().__init__(model, capacity, shared)
         self.lengths = [0] * count
         self._slots = list(range(count))
@@ -49,8 +52,9 @@ class FixedRows(Rows):
         self._unseen = torch.arange(self.capacity, device=self._place.device) > self._place[:, None, None]
         self._logits = self._run(self._tokens, 0)
 
-    def take(self, rows: Rows) -> Self:
-        self.lengths, self._slots = list(rows.lengths), list(range(len(rows.lengths)))
+    def take(self, rows: SequenceBatch) -> Self:
+        self.lengths = list(rows.lengths)
+        self._slots = list(range(len(rows.lengths)))
         for layer, both in rows.cache.items():
             self.cache[layer][:, : len(self._slots), :, : rows.capacity] = both
         return self

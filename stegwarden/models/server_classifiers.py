@@ -1,4 +1,4 @@
-"""A chat model on a server, standing in for the entailment classifier and the masked model.
+"""A chat model on a server, doing the work of the entailment classifier and of the masked model.
 
 With these, `paraphrase` needs no torch. They ask for nothing but chat completions with `top_logprobs`.
 """
@@ -54,6 +54,8 @@ def _gapped(job: Fill, place: int) -> str:
 
 
 class ServerChecker(ServerModel):
+    """A `Checker` that asks a chat model whether one text follows from another."""
+
     _examples = tuple((_comparing(*pair), answer) for *pair, answer in _CHECKED)
 
     async def entail(self, job: Entail) -> float:
@@ -66,6 +68,8 @@ class ServerChecker(ServerModel):
 
 
 class ServerFiller(ServerModel):
+    """A `Filler` that asks a chat model to pick the word for each blank."""
+
     _examples = tuple((_gapped(job, 0), answer) for job, answer in _FILLED)
 
     async def fill(self, job: Fill) -> list[int]:

@@ -12,21 +12,23 @@ import torch
 import transformers
 
 Tokens = tuple[int, ...]
-Cache = dict[int, torch.Tensor]
+KVCache = dict[int, torch.Tensor]
 """For each layer, keys and values together: (2, rows, heads, places, width)."""
 
 PASS_TOKENS = {"cpu": 256, "cuda": 4096}
 """Tokens in one pass. On a CPU, more would push the activations out of its cache."""
 
 
-class Rows:
-    def __init__(self, model: Any, capacity: int, shared: Cache | None = None) -> None:
+class SequenceBatch:
+    """The key-value cache of several sequences, called rows, and the forward passes that extend them."""
+
+    def __init__(self, model: Any, capacity: int, shared: KVCache | None = None) -> None:
         self.model = model
         self.capacity = capacity
         self.shared = shared or {}
-        self.cache: Cache = {}
+        self.cache: KVCache = {}
         self.lengths = [0]
-        """Lowering one takes back the row's last tokens."""
+        """The tokens in each row. Lowering a length discards that row's last tokens."""
         self._start = next(iter(self.shared.values())).shape[3] if shared else 0
         self._most = PASS_TOKENS[model.device.type]
 
@@ -138,7 +140,15 @@ class Rows:
 
 
 def _attention(
-    module: Any, query: Any, key: Any, value: Any, mask: None, *, rows: Rows, scaling: float, **_: Any
+    module: Any,
+    query: Any,
+    key: Any,
+    value: Any,
+    mask: None,
+    *,
+    rows: SequenceBatch,
+    scaling: float,
+    **_: Any,
 ) -> tuple[torch.Tensor, None]:
     out = rows.attend(module.layer_idx, query[0].transpose(0, 1) * scaling, torch.cat([key, value]))
     return out[None], None

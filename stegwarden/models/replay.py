@@ -1,4 +1,7 @@
-"""Replaying a reply on the sender's weights. They are not quantised: noise is room to hide in."""
+"""Replaying a reply on the sender's weights, to see whether its sampler would have written it.
+
+The weights are not quantised, because a sender could hide bits within the error that this adds.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -8,7 +11,7 @@ import torch
 
 from stegwarden.models import samplers
 from stegwarden.models.interface import TooLong
-from stegwarden.models.jobs import Distance, Redraw
+from stegwarden.models.jobs import Replay, ReplayDistance
 from stegwarden.models.weights import best_device, load
 
 SLICE = 256
@@ -18,25 +21,27 @@ MISSES = 2
 """A text with more misses than this is not respelt any further, as it is not the model's anyway."""
 
 
-class Redrawer:
+class ReplayEngine:
+    """Runs `Replay` jobs for the `replay` detector, inside the worker process."""
+
     def __init__(self, name: str) -> None:
         self.model, self.tokenizer = load(name, dtype=torch.float32 if best_device() == "cpu" else None)
         self._limit = min(MAX_TOKENS, getattr(self.model.config, "max_position_embeddings", MAX_TOKENS))
         self._limit -= 2 * RESPELLINGS  # Each may add a token or two.
 
     @torch.inference_mode()
-    def run(self, jobs: Sequence[Redraw]) -> list[Distance | TooLong]:
-        results: list[Distance | TooLong] = []
+    def run(self, jobs: Sequence[Replay]) -> list[ReplayDistance | TooLong]:
+        results: list[ReplayDistance | TooLong] = []
         for job in jobs:
             try:
-                results.append(self._redraw(job))
+                results.append(self._replay(job))
             except TooLong as error:
                 results.append(error)
             except jinja2.TemplateError:  # It is one request's fault, and must not fail the others.
                 results.append(TooLong("the turns do not fit the model's chat template"))
         return results
 
-    def _prompt(self, job: Redraw) -> list[int]:
+    def _prompt(self, job: Replay) -> list[int]:
         """As a server reads it, which is with the names of special tokens obeyed."""
         if isinstance(job.prompt, str) or not self.tokenizer.chat_template:
             text = job.prompt if isinstance(job.prompt, str) else "\n".join(text for _, text in job.prompt)
@@ -56,7 +61,7 @@ class Redrawer:
     def _decode(self, tokens: list[int]) -> str:
         return str(self.tokenizer.decode(tokens, clean_up_tokenization_spaces=False))
 
-    def _redraw(self, job: Redraw) -> Distance:
+    def _replay(self, job: Replay) -> ReplayDistance:
         """A model may spell a word in other tokens than the tokeniser's, which shifts every later draw.
 
         So where the token that should be drawn also fits the text, it is taken, and the rest is read again.
@@ -69,18 +74,18 @@ class Redrawer:
         width = 1 if sampler.is_greedy else sampler.top_k + samplers.SPARE
         settled = tries = 0
         while True:
-            follower = samplers.Follower(sampler, len(tokens))
+            tracker = samplers.SamplerTracker(sampler, len(tokens))
             for place, (best, ranked, own) in enumerate(self._logits(prompt, tokens, width)):
-                if place >= settled and tries < RESPELLINGS and follower.distance.missed <= MISSES:
-                    due = [ranked[rank] for rank in follower.due(best)]
+                if place >= settled and tries < RESPELLINGS and tracker.distance.missed <= MISSES:
+                    due = [ranked[rank] for rank in tracker.due(best)]
                     if tokens[place] not in due and (respelt := self._respell(job.text, tokens[:place], due)):
                         tokens = respelt
                         settled = place + 1
                         tries = tries + 1
                         break
-                follower.take(best, own)
+                tracker.take(best, own)
             else:
-                return follower.distance
+                return tracker.distance
 
     def _respell(self, text: str, before: list[int], due: list[int]) -> list[int] | None:
         for token in due:

@@ -6,7 +6,7 @@ is kept only if the row would have taken that token anyway.
 
 from itertools import pairwise
 
-from stegwarden.models.rows import Tokens
+from stegwarden.models.sequence_batch import Tokens
 
 MOST = 12
 """Tokens guessed at once."""

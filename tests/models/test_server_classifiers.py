@@ -7,7 +7,7 @@ import pytest
 
 from stegwarden.errors import ModelError
 from stegwarden.models.interface import Entail, Fill
-from stegwarden.models.stand_ins import ServerChecker, ServerFiller
+from stegwarden.models.server_classifiers import ServerChecker, ServerFiller
 from stegwarden.paraphrasers.synonyms import blanked, fold
 
 WORDINGS = "We will begin the big job on Monday.", "We will start the large job on Monday."
