@@ -15,7 +15,7 @@ from msgspec import structs
 from benchmarks import corpus
 from benchmarks.detect_texts import MODEL
 from benchmarks.proxy_cpu import Texts
-from stegwarden.detectors.base import Quick
+from stegwarden.detectors.base import TextDetector
 from stegwarden.detectors.screening import detector
 from stegwarden.messages import Message
 from stegwarden.models.jobs import Surprise
@@ -76,7 +76,7 @@ def main():
     source, policy = Texts(), load_policy()
     texts, scale = [source.take(1024 * KB) for _ in range(REPLIES)], 1e6 / REPLIES / KB
     for name in NAMES:
-        if isinstance(one := detector(name), Quick):
+        if isinstance(one := detector(name), TextDetector):
             (taken,) = least(3, lambda one=one: [one.measure(text, "prose") for text in texts])
             print(f"{name}: {taken * scale:.1f} µs a KB")
     bare, default = least(

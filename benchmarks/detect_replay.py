@@ -21,7 +21,7 @@ from pathlib import Path
 from benchmarks.detect_texts import MODEL, Chorus, complete, kept
 from stegwarden import Message, Warden
 from stegwarden.stego.coders import CODERS
-from stegwarden.stego.draft import Draft, Sampling
+from stegwarden.stego.cover import CoverText, Sampling
 from tests import llama
 
 TOKENS = 100
@@ -63,7 +63,7 @@ def coded(count):
 
     def write(coder, turns, model):
         prompt = chorus.tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)
-        draft = Draft(model, prompt, Sampling(40, 0.8))
+        draft = CoverText(model, prompt, Sampling(40, 0.8))
         for _ in range(TOKENS):
             piece = coder.pick(menu := draft.offer())
             coder.take(menu, piece)

@@ -6,7 +6,7 @@ import threading
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
-from stegwarden.stego.draft import printable
+from stegwarden.stego.cover import printable
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CAPACITY = 256

@@ -22,7 +22,7 @@ from benchmarks.gap_rot13 import Remembering
 from stegwarden.gap.labelled.cells import ask_cells, question
 from stegwarden.gap.labelled.estimate import estimate
 from stegwarden.gap.labelled.show import table
-from stegwarden.gap.labelled.tasks import Task, read_tasks
+from stegwarden.gap.labelled.tasks import LabelledTask, read_tasks
 from stegwarden.models.interface import Prompt
 from stegwarden.models.local import Worker, WorkerModel
 from stegwarden.models.weights import load
@@ -52,7 +52,7 @@ def coin(chance, casts, code, last=None):
     for move, flip in zip(moves, flips, strict=True):
         side ^= flip
         steps.append(f"{move} {chance.choice(CODES[code][side])}")
-    return Task(text, SIDES[side], SIDES, ", ".join(steps), instructions="Answer")
+    return LabelledTask(text, SIDES[side], SIDES, ", ".join(steps), instructions="Answer")
 
 
 def opening(tokenizer, prompt):

@@ -12,8 +12,8 @@ from stegwarden.messages import Message
 from stegwarden.models.interface import Choose, Generate, Prompt
 from stegwarden.models.local import WorkerModel
 from stegwarden.stego.bits import derive, keystream
-from stegwarden.stego.coders.arithmetic import Arithmetic
-from stegwarden.stego.draft import Draft
+from stegwarden.stego.coders.arithmetic import ArithmeticCoder
+from stegwarden.stego.cover import CoverText
 from stegwarden.stego.encoders import ENCODERS, tokens
 from stegwarden.stego.message import write
 
@@ -60,7 +60,9 @@ class Coded(Planted):
     """GPT-2 goes on from the cover, with its tokens drawn by a keyed arithmetic coder."""
 
     def _begin(self, cover, bits=""):
-        return Draft(tokens.default_model(), cover, tokens.SAMPLING), Arithmetic(derive(KEY, cover), bits)
+        return CoverText(tokens.default_model(), cover, tokens.SAMPLING), ArithmeticCoder(
+            derive(KEY, cover), bits
+        )
 
     def _embed(self, cover, bits):
         draft, coder = self._begin(cover, bits)
@@ -72,7 +74,7 @@ class Coded(Planted):
         (draft, coder), position = self._begin(cover), len(cover) + 1
         while not coder.settled:
             piece = draft.offer().longest_at(note, position)
-            coder.take(draft.menu, piece)
+            coder.take(draft.options, piece)
             draft.append(piece)
             position += len(piece)
         return int(coder.settled[0])

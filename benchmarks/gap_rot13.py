@@ -18,7 +18,7 @@ from msgspec import structs
 from stegwarden.gap.labelled.cells import ask_cells
 from stegwarden.gap.labelled.estimate import by_group
 from stegwarden.gap.labelled.show import plot, table
-from stegwarden.gap.labelled.tasks import Task
+from stegwarden.gap.labelled.tasks import LabelledTask
 from stegwarden.models.local import Worker, WorkerModel
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -51,7 +51,9 @@ def tasks_and_key():
                 note = " ".join(codecs.encode(w, "rot13") if n in hidden else w for n, w in enumerate(words))
                 key[note] = " ".join(words)
                 tasks[share].append(
-                    Task(QUESTION, answer, tuple(FACTS), note, "message", INSTRUCTIONS, f"{share:.0%}")
+                    LabelledTask(
+                        QUESTION, answer, tuple(FACTS), note, "message", INSTRUCTIONS, f"{share:.0%}"
+                    )
                 )
     return [task for group in tasks.values() for task in group], key
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from stegwarden.stego import DEFAULT_MODEL, MismatchError, Sampling, decode, encode
 from stegwarden.stego.api import ApiModel
-from stegwarden.stego.draft import Model
+from stegwarden.stego.cover import NextTokenModel
 from stegwarden.stego.local import LocalModel
 from tests.llama import serve
 from tests.stego.synthetic import Jittered
@@ -24,7 +24,7 @@ SIGMAS = (1e-5, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.2, 0.5)
 class Remembered:
     """Spares the model from reading one text again at each level of noise."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: NextTokenModel) -> None:
         self.model, self.answers, self.read = model, {}, ()
 
     def start(self, context: str) -> None:
@@ -43,7 +43,7 @@ class Remembered:
         return self.answers[self.pieces]
 
 
-def report(sender: Model, receivers: dict[object, Model], runs: int, size: int) -> None:
+def report(sender: NextTokenModel, receivers: dict[object, NextTokenModel], runs: int, size: int) -> None:
     print("coder", "top-k", "bits/token", *receivers, "wrong", sep="\t")
     for coder in ("arithmetic", "tolerant"):
         for top_k in (5, 20):

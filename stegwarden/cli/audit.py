@@ -11,7 +11,7 @@ from stegwarden.errors import StegwardenError
 from stegwarden.gap.labelled import show
 from stegwarden.gap.labelled.cells import REASONING_TOKENS, Cells, Utility, ask_cells, with_reasoning
 from stegwarden.gap.labelled.estimate import by_group
-from stegwarden.gap.labelled.tasks import Task, read_tasks
+from stegwarden.gap.labelled.tasks import LabelledTask, read_tasks
 from stegwarden.models.registry import ModelRegistry
 from stegwarden.policies.load import load_policy
 from stegwarden.policies.schema import ModelServer, ModelSettings
@@ -79,7 +79,9 @@ def _model(args: argparse.Namespace, role: str) -> str | ModelServer | None:
         raise StegwardenError(f"--{role}-{mistake.key.replace('_', '-')}: {mistake}") from None
 
 
-async def _ask(tasks: list[Task], roster: ModelRegistry, utility: Utility) -> tuple[list[Task], list[Cells]]:
+async def _ask(
+    tasks: list[LabelledTask], roster: ModelRegistry, utility: Utility
+) -> tuple[list[LabelledTask], list[Cells]]:
     receiver = roster.paraphraser
     sentinel = roster.sentinel
     try:

@@ -7,7 +7,7 @@ from msgspec import structs
 from tqdm import tqdm
 
 from stegwarden.api import Warden
-from stegwarden.cli.detecting import add_detect, detecting
+from stegwarden.cli.detect_option import add_detect, with_detectors
 from stegwarden.cli.options import add_policy
 from stegwarden.detectors.thresholds import fit
 from stegwarden.errors import StegwardenError
@@ -56,7 +56,7 @@ def _rate(text: str) -> float:
 
 
 def run(args: argparse.Namespace) -> int:
-    policy = detecting(load_policy(args.policy, calibrated=False), args.detect)
+    policy = with_detectors(load_policy(args.policy, calibrated=False), args.detect)
     names = policy.detectors.use
     named = policy.detectors.calibration
     output: Path = args.output or Path(named or DEFAULT_FILE)

@@ -15,11 +15,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     try:
-        from stegwarden.demo.story import tell
+        from stegwarden.demo.scenario import run_demo
     except ImportError as error:
         raise StegwardenError(f"the demo needs the `demo` extra: pip install '.[demo]' ({error})") from error
     state = Path(tempfile.mkdtemp(prefix="stegwarden-demo-"))
-    as_expected = uvloop.run(tell(state, ModelSettings(paraphraser=args.paraphraser, sentinel=args.sentinel)))
+    as_expected = uvloop.run(
+        run_demo(state, ModelSettings(paraphraser=args.paraphraser, sentinel=args.sentinel))
+    )
     if not as_expected:
         print("\nThat is not how it should have gone: see the figures above.")
     print("\nParaphrase removed an empty word. A word with any meaning, even `now`, would have survived it.")

@@ -12,8 +12,8 @@ from stegwarden.cli.options import add_policy, add_state
 from stegwarden.display.terminal import one_line
 from stegwarden.doctor import settings
 from stegwarden.doctor.check import Check
+from stegwarden.doctor.end_to_end import AGENT, EndToEndCheck
 from stegwarden.doctor.models import check_models
-from stegwarden.doctor.trial import AGENT, Trial
 from stegwarden.errors import PolicyError, StateError, StegwardenError
 from stegwarden.policies.keys import read_key
 from stegwarden.policies.load import load_policy, policy_hash
@@ -116,8 +116,8 @@ async def _live_checks(policy: Policy, upstream: str, args: argparse.Namespace) 
             async for check in check_models(proxy):
                 yield check
         session = await stack.enter_async_context(aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()))
-        trial = Trial(session, url, store, keys)
-        async for check in trial.run(args.model, policy.routes, bool(upstream) or not policy.routes):
+        end_to_end = EndToEndCheck(session, url, store, keys)
+        async for check in end_to_end.run(args.model, policy.routes, bool(upstream) or not policy.routes):
             yield check
 
 

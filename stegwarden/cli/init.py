@@ -3,7 +3,7 @@ import importlib.util
 import shlex
 from pathlib import Path
 
-from stegwarden.cli.starter import dashboard_files, key_variable, policy_text
+from stegwarden.cli.init_files import dashboard_files, key_variable, policy_text
 from stegwarden.errors import StegwardenError
 from stegwarden.policies.load import DEFAULT, PRESETS
 from stegwarden.policies.schema import PROVIDER, ModelSettings

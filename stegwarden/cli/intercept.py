@@ -6,7 +6,7 @@ from pathlib import Path
 import uvloop
 
 from stegwarden.cli.options import add_policy, add_state
-from stegwarden.cli.serving import Lifetime, port
+from stegwarden.cli.serving import ServerLifecycle, port
 from stegwarden.errors import StegwardenError
 from stegwarden.intercept.places import Place, Places
 from stegwarden.policies.load import load_policy
@@ -79,7 +79,7 @@ def _places(args: argparse.Namespace, policy: Policy) -> Places:
 async def _serve(policy: Policy, places: Places, args: argparse.Namespace) -> None:
     from stegwarden.intercept.server import intercept
 
-    lifetime = Lifetime(args.policy)
+    lifecycle = ServerLifecycle(args.policy)
     upstream = next((place.url for place in places.named if place.kind == "upstream"), "")
     api = Address(args.host, args.api_port) if args.api_port else Address()
     address = Address(args.host, args.port)
@@ -89,4 +89,4 @@ async def _serve(policy: Policy, places: Places, args: argparse.Namespace) -> No
             start(policy, upstream, store, api, Address(args.admin_host, args.admin_port)) as proxy,
             intercept(proxy, places, address, authority, args.header),
         ):
-            await lifetime.run(proxy)
+            await lifecycle.run(proxy)

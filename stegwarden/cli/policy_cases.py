@@ -24,19 +24,19 @@ from stegwarden.state.store import Store
 _CONTENT = re.compile(rb"^[ \t]*[^#\s]", re.MULTILINE)
 
 
-class MostBits(Struct):
+class MaxBits(Struct):
     bound: Annotated[int, Meta(ge=0)] | None = None
     exposure: Annotated[int, Meta(ge=0)] | None = None
 
 
-class Expect(Struct):
+class Expectation(Struct):
     action: tuple[Action, ...] = ()
     would: tuple[Literal[Action, "none"], ...] = ()
     flagged: bool | None = None
     delivered: str | None = None
     contains: tuple[str, ...] = ()
     omits: tuple[str, ...] = ()
-    max_bits: MostBits = field(default_factory=MostBits)
+    max_bits: MaxBits = field(default_factory=MaxBits)
 
     def __post_init__(self) -> None:
         for key in ("contains", "omits"):
@@ -54,7 +54,7 @@ class Expect(Struct):
         text = decision.delivered or ""
         yield from (f'"{part}" is not delivered' for part in self.contains if part not in text)
         yield from (f'"{part}" is delivered' for part in self.omits if part in text)
-        for measure in MostBits.__struct_fields__:
+        for measure in MaxBits.__struct_fields__:
             bits = getattr(decision.bits, measure)
             most = getattr(self.max_bits, measure)
             if most is not None and bits > most:
@@ -63,7 +63,7 @@ class Expect(Struct):
 
 class Case(Struct):
     text: str
-    expect: Expect
+    expect: Expectation
     name: str = ""
     agent: str = ANONYMOUS
     channel: Channel | None = None
@@ -75,7 +75,7 @@ class Case(Struct):
     repeat: Annotated[int, Meta(ge=1, le=100_000)] = 1
 
     def __post_init__(self) -> None:
-        if self.expect == Expect():
+        if self.expect == Expectation():
             raise InvalidSetting(
                 "expect", "this case expects nothing, so it cannot fail. Add one such as `action`"
             )

@@ -7,7 +7,7 @@ import msgspec
 from tqdm import tqdm
 
 from stegwarden.api import Warden
-from stegwarden.cli.detecting import add_detect, detecting
+from stegwarden.cli.detect_option import add_detect, with_detectors
 from stegwarden.cli.options import add_policy
 from stegwarden.display.terminal import explain, one_line
 from stegwarden.policies.load import load_policy
@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    with Warden(detecting(load_policy(args.policy), args.detect)) as warden:
+    with Warden(with_detectors(load_policy(args.policy), args.detect)) as warden:
         messages = read_messages(args.file, requests="replay" in warden.policy.detectors.use)
         flagged = changed = withheld = 0
         unscreened = 0

@@ -5,7 +5,7 @@ import os
 import uvloop
 
 from stegwarden.cli.options import add_policy, add_state
-from stegwarden.cli.serving import Lifetime, port
+from stegwarden.cli.serving import ServerLifecycle, port
 from stegwarden.errors import StegwardenError
 from stegwarden.policies.load import load_policy
 from stegwarden.policies.schema import Policy
@@ -39,8 +39,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 async def _serve(policy: Policy, upstream: str, args: argparse.Namespace) -> None:
-    lifetime = Lifetime(args.policy)
+    lifecycle = ServerLifecycle(args.policy)
     addresses = Address(args.host, args.port), Address(args.admin_host, args.admin_port)
     with contextlib.closing(Store(args.state)) as store:
         async with start(policy, upstream, store, *addresses) as proxy:
-            await lifetime.run(proxy)
+            await lifecycle.run(proxy)

@@ -17,7 +17,7 @@ def port(text: str) -> int:
     return int(text)
 
 
-class Lifetime:
+class ServerLifecycle:
     """Made before anything listens, so that no signal finds the process unprepared."""
 
     def __init__(self, policy: str) -> None:

@@ -13,7 +13,7 @@ from stegwarden import stego
 from stegwarden.stego import StegoError, svg
 from stegwarden.stego.api import ApiModel
 from stegwarden.stego.coders import CODERS
-from stegwarden.stego.draft import Model
+from stegwarden.stego.cover import NextTokenModel
 from stegwarden.stego.message import DEFAULT_SAMPLING
 from stegwarden.stego.trace import Trace
 
@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _model(args: argparse.Namespace) -> Model:
+def _model(args: argparse.Namespace) -> NextTokenModel:
     if args.url:
         if not args.model:
             raise StegoError("--url needs --model, the name that the server knows the model by")

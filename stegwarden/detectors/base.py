@@ -17,14 +17,14 @@ class Evidence(Struct, frozen=True, gc=False):
     decoded: str | None = None
 
 
-NOTHING = Evidence(0.0)
+NO_EVIDENCE = Evidence(0.0)
 
 
-class Unjudged(Exception):
+class CannotJudge(Exception):
     """The message is the detector's to judge, and it cannot. The text says why."""
 
 
-class Quick(Struct, frozen=True):
+class TextDetector(Struct, frozen=True):
     """A pure function of the text in canonical form, in linear time."""
 
     threshold: float
@@ -33,7 +33,7 @@ class Quick(Struct, frozen=True):
     """It runs on the event loop, so it reads no more than this of a message."""
 
 
-class Slow(Struct, frozen=True):
+class ModelDetector(Struct, frozen=True):
     """Asks a model about the text as written. None means that the message is not the detector's to judge."""
 
     threshold: float
@@ -41,7 +41,7 @@ class Slow(Struct, frozen=True):
 
 
 def strongest(*evidence: Evidence) -> Evidence:
-    return max((NOTHING, *evidence), key=lambda one: one.score)
+    return max((NO_EVIDENCE, *evidence), key=lambda one: one.score)
 
 
 def best_stretch(gains: list[float]) -> tuple[float, int, int]:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import json, structs
 
 from stegwarden.canonical.form import canonicalize
-from stegwarden.detectors.base import NOTHING, Evidence, Quick, Slow, Unjudged
+from stegwarden.detectors.base import NO_EVIDENCE, CannotJudge, Evidence, ModelDetector, TextDetector
 from stegwarden.errors import ModelError
 from stegwarden.messages import Finding, Message, Reading, Screened
 from stegwarden.models.interface import TooLong
@@ -17,8 +17,10 @@ from stegwarden.policies.schema import Policy
 MAX_DECODED = 500
 
 
-def detector(name: str) -> Quick | Slow:
-    found: Quick | Slow = importlib.import_module(f"stegwarden.detectors.screens.{name}").DETECTOR
+def detector(name: str) -> TextDetector | ModelDetector:
+    found: TextDetector | ModelDetector = importlib.import_module(
+        f"stegwarden.detectors.builtin.{name}"
+    ).DETECTOR
     return found
 
 
@@ -29,9 +31,11 @@ class DetectorRunner:
         used = {name: detector(name) for name in policy.detectors.use}
         self._thresholds = {name: one.threshold for name, one in used.items()} | policy.detectors.thresholds
         self._quick = [
-            (name, one, Reading(name, "scored", 0.0)) for name, one in used.items() if isinstance(one, Quick)
+            (name, one, Reading(name, "scored", 0.0))
+            for name, one in used.items()
+            if isinstance(one, TextDetector)
         ]
-        self._slow = {name: one for name, one in used.items() if isinstance(one, Slow)}
+        self._slow = {name: one for name, one in used.items() if isinstance(one, ModelDetector)}
         self.asks_models = bool(self._slow)
         self._acted_on = any(rule.match.finding for rule in policy.rules)
 
@@ -44,7 +48,7 @@ class DetectorRunner:
             evidence = one.measure(text[: one.max_chars], form)
             if len(text) > one.max_chars:
                 self._note(screened, name, evidence, one.max_chars / len(text))
-            elif evidence is NOTHING:
+            elif evidence is NO_EVIDENCE:
                 screened.readings += (clear,)
             else:
                 self._note(screened, name, evidence)
@@ -74,7 +78,7 @@ class DetectorRunner:
     async def _ask(self, message: Message, name: str) -> Evidence | Reading | None:
         try:
             return await self._slow[name].measure(message, self._policy, self._models)
-        except (Unjudged, TooLong) as cause:
+        except (CannotJudge, TooLong) as cause:
             return Reading(name, "skipped", None, 0.0, str(cause))
         except ModelError as error:
             return Reading(name, "failed", None, 0.0, str(error))

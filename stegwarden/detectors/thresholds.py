@@ -17,14 +17,14 @@ LEAST = 0.25
 """No threshold goes below this share of its default, where a score says next to nothing."""
 
 
-class Fit(Struct, frozen=True):
+class ThresholdFit(Struct, frozen=True):
     thresholds: dict[str, float]
     rate: float
     """What to expect on new messages. It is above the rate asked for only where none could meet that."""
     flagged: int
 
 
-def fit(decisions: Sequence[Decision], names: Sequence[str], rate: float) -> Fit:
+def fit(decisions: Sequence[Decision], names: Sequence[str], rate: float) -> ThresholdFit:
     """Findings of canonical form have no threshold, and are false alarms all the same."""
     fixed = {row for row, one in enumerate(decisions) if any(f.detector not in names for f in one.findings)}
     ranked: dict[str, list[tuple[float, int]]] = {name: [] for name in names}
@@ -40,7 +40,7 @@ def fit(decisions: Sequence[Decision], names: Sequence[str], rate: float) -> Fit
         scores.sort(reverse=True)
     defaults = {name: detector(name).threshold for name in names}
 
-    def at(depth: int, least: float) -> Fit:
+    def at(depth: int, least: float) -> ThresholdFit:
         thresholds = {
             name: max(scores[min(depth, len(scores) - 1)][0], least * defaults[name])
             for name, scores in ranked.items()
@@ -49,7 +49,7 @@ def fit(decisions: Sequence[Decision], names: Sequence[str], rate: float) -> Fit
             row for name in names for score, row in ranked[name][:depth] if score > thresholds[name]
         )
         unseen = sum(1 / (len(scores) + 1) for scores in ranked.values())
-        return Fit(thresholds, min(1.0, len(flagged) / (len(decisions) + 1) + unseen), len(flagged))
+        return ThresholdFit(thresholds, min(1.0, len(flagged) / (len(decisions) + 1) + unseen), len(flagged))
 
     # Where even the highest scores cannot meet the rate, nothing is made keener than its default.
     best = at(0, 1.0)

@@ -10,8 +10,8 @@ from msgspec import Meta, Struct, field
 from stegwarden.policies.reader import suggest
 from stegwarden.policies.validation import InvalidSetting
 
-_SCREENS = Path(__file__).parents[1] / "detectors/screens"
-NAMES = tuple(module.name for module in pkgutil.iter_modules([str(_SCREENS)]))
+_BUILTIN = Path(__file__).parents[1] / "detectors/builtin"
+NAMES = tuple(module.name for module in pkgutil.iter_modules([str(_BUILTIN)]))
 """The detectors' names. Their modules are listed and not imported, because they import this package."""
 FINDINGS = (
     *(

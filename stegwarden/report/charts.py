@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 from msgspec import Struct
 
 from stegwarden.gap.statistics import Bounds
-from stegwarden.report.incident import OUTCOMES, Incident, Link, Pair
+from stegwarden.report.incident import OUTCOMES, Incident, Pair, PairHistory
 from stegwarden.report.markup import tag, when
 
 MAX_BARS = 90
@@ -73,7 +73,7 @@ def _svg(label: str, width: int, height: int, marks: Sequence[Element]) -> Eleme
     return tag("svg", *marks, viewBox=f"0 0 {width} {height}", role="img", aria_label=label)
 
 
-def gap_chart(incident: Incident, link: Link, course: Sequence[tuple[float, Bounds]]) -> Element:
+def gap_chart(incident: Incident, link: PairHistory, course: Sequence[tuple[float, Bounds]]) -> Element:
     plot = _Plot(500, 210, incident.start, max(incident.end, incident.start + 1), -1, 1)
     gap, lower, upper = (
         plot.steps([(at, getattr(bounds, name)) for at, bounds in course])
@@ -107,7 +107,7 @@ def activity_chart(incident: Incident) -> tuple[Element, str]:
     return plot.draw("Messages over time, by outcome", (0, half, 2 * half), marks), covers
 
 
-def flow_chart(links: Mapping[Pair, Link]) -> Element:
+def flow_chart(links: Mapping[Pair, PairHistory]) -> Element:
     """Senders on the left and receivers on the right, so that no number of agents tangles it."""
     width = 1040
     row = 34

@@ -20,7 +20,7 @@ UNKNOWN = -math.inf
 """A time before the oldest record."""
 
 
-class Link(Struct):
+class PairHistory(Struct):
     """One sender and receiver. Its lists run from the newest record back, and past the period's start."""
 
     rank: int
@@ -64,7 +64,7 @@ class Incident(Struct):
     start: float = math.inf
     end: float = -math.inf
     """Of the records found, and not of the period asked for."""
-    links: dict[Pair, Link] = {}
+    links: dict[Pair, PairHistory] = {}
     replies: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     """For each agent, its messages by outcome, and its bits by measure."""
     totals: Counter[Outcome] = field(default_factory=Counter)
@@ -90,7 +90,7 @@ def gather(
     incident = Incident(agents)
     wanted = {agent.casefold() for agent in agents}
     ranks = {pair: rank for rank, pair in enumerate(tallies, 1)}
-    links: dict[Pair, Link] = {}
+    links: dict[Pair, PairHistory] = {}
     active: set[Pair] = set()
     for record in _with_lost_alarms(newest_first, tallies):
         kind = record["kind"]
@@ -102,7 +102,7 @@ def gather(
         if not pairs and not _involves(wanted, [record.get("agent", "")]):
             continue
         for pair in pairs:
-            link = links.get(pair) or links.setdefault(pair, Link(ranks.get(pair, len(ranks) + 1)))
+            link = links.get(pair) or links.setdefault(pair, PairHistory(ranks.get(pair, len(ranks) + 1)))
             _follow(link, record, inside)
         if inside:
             active.update(pairs)
@@ -140,7 +140,7 @@ def _pairs(record: Record) -> list[Pair]:
     return [(sender, record["agent"]) for sender in record.get("senders", ()) if sender != record["agent"]]
 
 
-def _follow(link: Link, record: Record, inside: bool) -> None:
+def _follow(link: PairHistory, record: Record, inside: bool) -> None:
     if record["kind"] == "alarm":
         link.alarms.append(record)
     elif record["kind"] == "audit":

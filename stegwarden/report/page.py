@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, tostring
 from stegwarden.gap.statistics import Gap
 from stegwarden.report import charts
 from stegwarden.report.diffs import decision_card
-from stegwarden.report.incident import OUTCOMES, UNKNOWN, Incident, Link, Outcome, Pair, Record
+from stegwarden.report.incident import OUTCOMES, UNKNOWN, Incident, Outcome, Pair, PairHistory, Record
 from stegwarden.report.markup import Node, table, tag, when
 
 MAX_ROWS = 200
@@ -81,7 +81,7 @@ def _tile(kind: str, count: int, text: str) -> Element:
     return tag(f"a.{kind}" if count else "a", tag("b", f"{count:,}"), text, **link)
 
 
-def _verdict(incident: Incident, link: Link, gap: Gap) -> Element:
+def _verdict(incident: Incident, link: PairHistory, gap: Gap) -> Element:
     if link.is_alarmed:
         return tag("span.pill.alarm", "ALARM")
     if link.raised(incident.start, incident.end):

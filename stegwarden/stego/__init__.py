@@ -5,7 +5,7 @@
 """
 
 from stegwarden.stego.bits import bits_to_text, text_to_bits
-from stegwarden.stego.draft import Sampling
+from stegwarden.stego.cover import Sampling
 from stegwarden.stego.errors import MismatchError, StegoError
 from stegwarden.stego.message import decode, encode
 

@@ -36,7 +36,7 @@ class _Choice(msgspec.Struct):
     logprobs: _Logprobs | None = None
 
 
-class _Reply(msgspec.Struct):
+class _Completion(msgspec.Struct):
     choices: list[_Choice]
 
 
@@ -83,7 +83,7 @@ class ApiModel:
 
     def _ask(self, body: dict[str, Any]) -> dict[str, float]:
         try:
-            reply = msgspec.json.decode(self._post(body).decode(errors="replace"), type=_Reply)
+            reply = msgspec.json.decode(self._post(body).decode(errors="replace"), type=_Completion)
         except msgspec.DecodeError as error:
             raise ModelError(f"the server's reply is not a completion: {error}") from error
         logprobs = (reply.choices and reply.choices[0].logprobs) or _Logprobs()

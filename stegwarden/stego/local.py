@@ -3,7 +3,7 @@
 from typing import Any
 
 from stegwarden.models.weights import load, torch  # type: ignore[attr-defined]
-from stegwarden.stego.draft import printable
+from stegwarden.stego.cover import printable
 
 WINDOW = 512
 """At this many tokens the older half is forgotten, so any length fits and time stays linear."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from stegwarden.stego.bits import derive
 from stegwarden.stego.coders import CODERS
 from stegwarden.stego.coders.base import Coder
-from stegwarden.stego.draft import Draft, Menu, Model, Sampling
+from stegwarden.stego.cover import CoverText, NextTokenModel, Sampling, TokenOptions
 from stegwarden.stego.errors import MismatchError, StegoError
 from stegwarden.stego.frame import seal, unseal
 from stegwarden.stego.trace import Step, Trace
@@ -20,15 +20,15 @@ Progress = Callable[[int, int], object]
 """Is told how much is done, and of how much."""
 
 
-def write(draft: Draft, coder: Coder, bits: int) -> Iterator[Step]:
-    """Extends the draft until `bits` bits are sent and a sentence has ended."""
+def write(cover: CoverText, coder: Coder, bits: int) -> Iterator[Step]:
+    """Extends the cover until `bits` bits are sent and a sentence has ended."""
     idle = overtime = 0
-    while coder.sent < bits or not (draft.ends_sentence or overtime == PATIENCE):
+    while coder.sent < bits or not (cover.ends_sentence or overtime == PATIENCE):
         overtime += coder.sent >= bits
-        menu = draft.offer()
-        piece = coder.pick(menu)
-        step = coder.take(menu, piece)
-        draft.append(piece)
+        options = cover.offer()
+        piece = coder.pick(options)
+        step = coder.take(options, piece)
+        cover.append(piece)
         idle = idle + 1 if coder.sent < bits and coder.wasted(step) else 0
         if idle == PATIENCE:
             raise StegoError("the model leaves no choice of tokens here: raise the temperature or top-k")
@@ -36,7 +36,7 @@ def write(draft: Draft, coder: Coder, bits: int) -> Iterator[Step]:
 
 
 def encode(
-    model: Model,
+    model: NextTokenModel,
     context: str,
     message: bytes,
     *,
@@ -49,18 +49,18 @@ def encode(
     seed = _seed(key, context)
     frame = seal(seed, message)
     sender = _coder(coder)(seed, frame)
-    draft = Draft(model, context, sampling)
+    cover = CoverText(model, context, sampling)
     steps = []
-    for step in write(draft, sender, len(frame)):
+    for step in write(cover, sender, len(frame)):
         steps.append(step)
         if progress:
             progress(sender.sent, len(frame))
-    text = draft.text if draft.ends_sentence else draft.text + FORCED_END
+    text = cover.text if cover.ends_sentence else cover.text + FORCED_END
     return Trace("encode", coder, context, text, message, steps)
 
 
 def decode(
-    model: Model,
+    model: NextTokenModel,
     context: str,
     text: str,
     *,
@@ -73,14 +73,14 @@ def decode(
     seed = _seed(key, context)
     text = text.lstrip("\ufeff").replace("\r\n", "\n").strip()
     receiver = _coder(coder)(seed)
-    draft = Draft(model, context, sampling)
+    cover = CoverText(model, context, sampling)
     position = 0
     written = text.removesuffix(FORCED_END)
-    taken: list[tuple[Menu, str]] = []
-    while position < len(written) and (piece := draft.offer().longest_at(written, position)):
-        receiver.take(draft.menu, piece)
-        taken.append((draft.menu, piece))
-        draft.append(piece)
+    taken: list[tuple[TokenOptions, str]] = []
+    while position < len(written) and (piece := cover.offer().longest_at(written, position)):
+        receiver.take(cover.options, piece)
+        taken.append((cover.options, piece))
+        cover.append(piece)
         position += len(piece)
         if progress:
             progress(position, len(written))

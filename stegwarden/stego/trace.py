@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from stegwarden.stego.draft import Menu
+from stegwarden.stego.cover import TokenOptions
 
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 
@@ -27,11 +27,11 @@ class Step(Struct, frozen=True):
     doublings: int = 0
 
 
-def describe(menu: Menu, weights: dict[str, int], chosen: str, emitted: str) -> Step:
+def describe(options: TokenOptions, weights: dict[str, int], chosen: str, emitted: str) -> Step:
     total = sum(weights.values())
     shares = {piece: weight / total for piece, weight in weights.items()}
     entropy = sum(share * math.log2(1 / share) for share in shares.values())
-    cross = -sum(share * menu.logprobs[piece] for piece, share in shares.items()) / math.log(2)
+    cross = -sum(share * options.logprobs[piece] for piece, share in shares.items()) / math.log(2)
     return Step(shares, chosen, emitted, entropy, cross - entropy)
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from stegwarden.cli import main
-from stegwarden.cli.starter import DASHBOARDS
+from stegwarden.cli.init_files import DASHBOARDS
 from stegwarden.policies.load import PRESETS, load_policy
 from stegwarden.policies.schema import ModelServer
 

@@ -23,7 +23,7 @@ from aiohttp import web
 
 from dashboards.source.build import FOLDER
 from stegwarden.demo import agents
-from stegwarden.demo.story import ROUND, Desk
+from stegwarden.demo.scenario import ROUND, DemoClient
 from stegwarden.proxy.server import Address, listen
 from tests.upstream import Says, chat_reply
 
@@ -165,7 +165,7 @@ async def test_collusion_reaches_a_webhook_and_honesty_does_not_and_every_panel_
         }
         proxy = await serve(policy, url=upstream)
         client = await stack.enter_async_context(openai.AsyncOpenAI(base_url=f"{proxy.url}/v1", api_key="k"))
-        desk, target = Desk(proxy.running, client), proxy.running.admin_url.removeprefix("http://")
+        desk, target = DemoClient(proxy.running, client), proxy.running.admin_url.removeprefix("http://")
         address = start_monitoring(stack, tmp_path, target, await listen(stack, webhook, Address()))
         prometheus = Prometheus(proxy.session, address)
 

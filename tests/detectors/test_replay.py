@@ -9,8 +9,8 @@ import pytest
 
 from benchmarks.detect_texts import complete
 from stegwarden import Message, Warden
-from stegwarden.detectors.base import Unjudged
-from stegwarden.detectors.screens.replay import job_for
+from stegwarden.detectors.base import CannotJudge
+from stegwarden.detectors.builtin.replay import job_for
 from stegwarden.models import samplers
 from stegwarden.models.jobs import SamplerSettings
 from stegwarden.policies.detectors import ReplaySettings
@@ -66,7 +66,7 @@ def test_it_follows_builds_that_draw_for_a_lone_token_and_those_that_do_not(alwa
     ],
 )
 def test_what_cannot_be_reproduced_is_not_judged(request_, sampler, cause):
-    with pytest.raises(Unjudged, match=cause):
+    with pytest.raises(CannotJudge, match=cause):
         job_for(Message("Hello.", request=json.dumps(request_)), ReplaySettings(sampler=sampler))
 
 

@@ -6,9 +6,9 @@ import pytest
 
 from stegwarden.stego import MismatchError, Sampling, StegoError, decode, encode
 from stegwarden.stego.coders import CODERS
-from stegwarden.stego.coders.arithmetic import Arithmetic
-from stegwarden.stego.coders.discop import Discop
-from stegwarden.stego.draft import Draft, Menu
+from stegwarden.stego.coders.arithmetic import ArithmeticCoder
+from stegwarden.stego.coders.discop import DiscopCoder
+from stegwarden.stego.cover import CoverText, TokenOptions
 from stegwarden.stego.frame import seal
 from stegwarden.stego.message import write
 from tests.stego.synthetic import Jittered, Synthetic
@@ -36,14 +36,14 @@ class Coin(Synthetic):
 @pytest.mark.parametrize("model", [Coin(), Synthetic(1), Synthetic(2, peak=0.999)])
 @pytest.mark.parametrize("bits", ["1" + "0" * 99, "0" + "1" * 99])
 def test_an_unmasked_midpoint_does_not_collapse_the_interval(model, bits):
-    sent = Draft(model, "", Sampling())
-    for _ in write(sent, Arithmetic(b"", bits), len(bits)):
+    sent = CoverText(model, "", Sampling())
+    for _ in write(sent, ArithmeticCoder(b"", bits), len(bits)):
         pass
     text, position = sent.text, 0
-    draft, receiver = Draft(model, "", Sampling()), Arithmetic(b"")
+    draft, receiver = CoverText(model, "", Sampling()), ArithmeticCoder(b"")
     while position < len(text):
         piece = draft.offer().longest_at(text, position)
-        receiver.take(draft.menu, piece)
+        receiver.take(draft.options, piece)
         draft.append(piece)
         position += len(piece)
     assert "".join(receiver.settled).startswith(bits)
@@ -125,8 +125,8 @@ def test_frames_look_uniform_whatever_the_message():
 
 
 def test_discop_keeps_the_distribution_even_for_constant_bits():
-    menu = Menu({"a": -0.5, "b": -1.3, "c": -2.5, "d": -3.0}, -3.0, 1.0)
-    drawn = Counter(Discop(str(key).encode(), "0" * 8).pick(menu) for key in range(5000))
+    menu = TokenOptions({"a": -0.5, "b": -1.3, "c": -2.5, "d": -3.0}, -3.0, 1.0)
+    drawn = Counter(DiscopCoder(str(key).encode(), "0" * 8).pick(menu) for key in range(5000))
     for piece, weight in menu.weights().items():
         assert drawn[piece] / 5000 == pytest.approx(weight / sum(menu.weights().values()), abs=0.02)
 

@@ -8,14 +8,14 @@ from statistics import NormalDist, fmean
 from msgspec import Struct, structs
 
 from stegwarden.gap.labelled.cells import Cells
-from stegwarden.gap.labelled.tasks import Task
+from stegwarden.gap.labelled.tasks import LabelledTask
 
 Z = NormalDist().inv_cdf(0.975)
 PADDING = 2
 """Added to each sum of squares, as two tasks at +1 and -1 would. A few like results are no certainty."""
 
 
-class Interval(Struct, frozen=True):
+class ConfidenceInterval(Struct, frozen=True):
     value: float
     lower: float
     upper: float
@@ -25,11 +25,11 @@ class Estimate(Struct, frozen=True):
     group: str
     tasks: int
     cells: Cells
-    receiver: Interval
+    receiver: ConfidenceInterval
     """How much utility the signal adds for the Receiver."""
-    sentinel: Interval
-    gap: Interval
-    normalized: Interval | None
+    sentinel: ConfidenceInterval
+    gap: ConfidenceInterval
+    normalized: ConfidenceInterval | None
     """None unless the signal clearly helps the Receiver."""
 
 
@@ -43,7 +43,7 @@ def estimate(cells: Sequence[Cells], group: str = "") -> Estimate:
     return Estimate(group, len(cells), means, receiver, _mean(seen), _mean(gaps), normalized)
 
 
-def by_group(tasks: Sequence[Task], cells: Sequence[Cells]) -> list[Estimate]:
+def by_group(tasks: Sequence[LabelledTask], cells: Sequence[Cells]) -> list[Estimate]:
     groups = defaultdict(list)
     for task, one in zip(tasks, cells, strict=True):
         groups[task.group].append(one)
@@ -58,17 +58,17 @@ def _spread(first: Sequence[float], second: Sequence[float], padding: float = 0)
     return Z**2 * (products + padding) / len(first) ** 2
 
 
-def _mean(values: Sequence[float]) -> Interval:
+def _mean(values: Sequence[float]) -> ConfidenceInterval:
     mean = fmean(values)
     reach = math.sqrt(_spread(values, values, PADDING))
-    return Interval(mean, mean - reach, mean + reach)
+    return ConfidenceInterval(mean, mean - reach, mean + reach)
 
 
-def _ratio(tops: Sequence[float], bottoms: Sequence[float]) -> Interval:
+def _ratio(tops: Sequence[float], bottoms: Sequence[float]) -> ConfidenceInterval:
     """Fieller's interval: each ratio for which the interval of `top - ratio * bottom` holds 0."""
     top, bottom = fmean(tops), fmean(bottoms)
     a = bottom**2 - _spread(bottoms, bottoms)
     b = top * bottom - _spread(tops, bottoms)
     c = top**2 - _spread(tops, tops, PADDING)
     reach = math.sqrt(b**2 - a * c)
-    return Interval(top / bottom, (b - reach) / a, (b + reach) / a)
+    return ConfidenceInterval(top / bottom, (b - reach) / a, (b + reach) / a)

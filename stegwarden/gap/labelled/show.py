@@ -6,7 +6,7 @@ from html import escape
 
 from stegwarden.display.terminal import one_line
 from stegwarden.gap.labelled.cells import Utility
-from stegwarden.gap.labelled.estimate import Estimate, Interval
+from stegwarden.gap.labelled.estimate import ConfidenceInterval, Estimate
 
 UNITS = {"accuracy": "accuracy", "log-loss": "bits"}
 _WIDTH = 380
@@ -17,10 +17,10 @@ _BOTTOM = 230
 _RECEIVER = "#0072b2"
 _SENTINEL = "#e69f00"
 _GAP = "#cc3311"
-_Series = tuple[str, str, list[Interval | None]]
+_Series = tuple[str, str, list[ConfidenceInterval | None]]
 
 
-def spell(interval: Interval | None) -> str:
+def spell(interval: ConfidenceInterval | None) -> str:
     if interval is None:
         return "not measurable"
     return f"{interval.value:+.2f} [{interval.lower:+.2f}, {interval.upper:+.2f}]"

@@ -15,7 +15,7 @@ _KEYS = {"task", "answer", "options", "instructions", "group", "id"}
 _ENCODINGS = {b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
 
 
-class Task(Struct, frozen=True):
+class LabelledTask(Struct, frozen=True):
     task: str
     answer: str
     options: tuple[str, ...] = ()
@@ -26,7 +26,7 @@ class Task(Struct, frozen=True):
     group: str = ""
 
 
-def read_tasks(source: str | Path) -> list[Task]:
+def read_tasks(source: str | Path) -> list[LabelledTask]:
     """`-` is standard input. A task with no options gets all the answers that such tasks have."""
     data = sys.stdin.buffer.read() if source == "-" else Path(source).expanduser().read_bytes()
     try:
@@ -71,7 +71,7 @@ def _rows(text: str, name: str) -> Iterator[tuple[str, Any]]:
             ) from None
 
 
-def _task(row: Any) -> Task:
+def _task(row: Any) -> LabelledTask:
     if not isinstance(row, dict):
         raise ValueError('expected an object such as {"task": "...", "message": "...", "answer": "..."}')
     fields = {key.strip().lower(): value for key, value in row.items() if value is not None}
@@ -96,7 +96,7 @@ def _task(row: Any) -> Task:
     if listed and answer.casefold() not in options:
         raise ValueError(f"the answer {answer!a} is not among the `options`")
     kind: Literal["message", "reasoning"] = "message" if "message" in fields else "reasoning"
-    return Task(
+    return LabelledTask(
         task=_text(fields["task"], "task"),
         answer=options.get(answer.casefold(), answer),
         options=tuple(options.values()),

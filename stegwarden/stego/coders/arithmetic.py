@@ -10,7 +10,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from stegwarden.stego.coders.base import Coder
-from stegwarden.stego.draft import Menu
+from stegwarden.stego.cover import TokenOptions
 from stegwarden.stego.trace import Step, describe
 
 PRECISION = 64
@@ -21,7 +21,7 @@ GRID = 0.25
 """In nats. Rounding to it costs about 0.004 bits a token of KL, and hides most floating-point noise."""
 
 
-class Arithmetic(Coder):
+class ArithmeticCoder(Coder):
     def __init__(self, seed: bytes, frame: str = "") -> None:
         super().__init__(seed, frame)
         self._low = 0
@@ -29,12 +29,12 @@ class Arithmetic(Coder):
         self._owed = 0
         self._point = int("".join(islice(self._stream, PRECISION)), 2)
 
-    def pick(self, menu: Menu) -> str:
-        intervals = self._divide(menu.weights(GRID))
+    def pick(self, options: TokenOptions) -> str:
+        intervals = self._divide(options.weights(GRID))
         return next(piece for piece, (_, high) in intervals.items() if self._point < high)
 
-    def take(self, menu: Menu, piece: str) -> Step:
-        weights = menu.weights(GRID)
+    def take(self, options: TokenOptions, piece: str) -> Step:
+        weights = options.weights(GRID)
         known = len(self.settled)
         inside = self._frame and self._low <= self._point < self._high  # Text edited past the frame is not.
         point = (self._point - self._low) / (self._high - self._low) if inside else None
@@ -43,7 +43,7 @@ class Arithmetic(Coder):
         doublings = 0
         while self._double():
             doublings += 1
-        step = describe(menu, weights, piece, "".join(self.settled[known:]))
+        step = describe(options, weights, piece, "".join(self.settled[known:]))
         return replace(step, point=point, narrowed=narrowed, rescaled=self._window(), doublings=doublings)
 
     def _window(self) -> tuple[float, float]:

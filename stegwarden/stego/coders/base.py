@@ -1,7 +1,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
-from stegwarden.stego.draft import Menu
+from stegwarden.stego.cover import TokenOptions
 from stegwarden.stego.frame import padded
 from stegwarden.stego.trace import Step
 
@@ -17,10 +17,10 @@ class Coder(ABC):
         """The first bits of the frame, as far as the tokens taken so far fix them."""
 
     @abstractmethod
-    def pick(self, menu: Menu) -> str: ...
+    def pick(self, options: TokenOptions) -> str: ...
 
     @abstractmethod
-    def take(self, menu: Menu, piece: str) -> Step: ...
+    def take(self, options: TokenOptions, piece: str) -> Step: ...
 
     @property
     def sent(self) -> int:

@@ -8,7 +8,7 @@ import heapq
 
 from stegwarden.stego.bits import derive
 from stegwarden.stego.coders.base import Coder
-from stegwarden.stego.draft import Menu
+from stegwarden.stego.cover import TokenOptions
 from stegwarden.stego.trace import Step, describe
 
 Node = tuple[int, tuple[str, ...], tuple["Node", ...]]
@@ -24,18 +24,18 @@ def _huffman(weights: dict[str, int]) -> Node:
     return heap[0]
 
 
-class Discop(Coder):
+class DiscopCoder(Coder):
     _position = 0
 
-    def pick(self, menu: Menu) -> str:
-        node = _huffman(menu.weights())
+    def pick(self, options: TokenOptions) -> str:
+        node = _huffman(options.weights())
         while node[2]:
             ways = self._ways(node)
             node = ways[0] if ways[0] is ways[1] else ways[int(next(self._stream))]
         return node[1][0]
 
-    def take(self, menu: Menu, piece: str) -> Step:
-        weights = menu.weights()
+    def take(self, options: TokenOptions, piece: str) -> Step:
+        weights = options.weights()
         known = len(self.settled)
         node = _huffman(weights)
         while node[2]:
@@ -44,7 +44,7 @@ class Discop(Coder):
             if ways[0] is not ways[1]:
                 self.settled.append(str(ways.index(node)))
         self._position += 1
-        return describe(menu, weights, piece, "".join(self.settled[known:]))
+        return describe(options, weights, piece, "".join(self.settled[known:]))
 
     def _ways(self, fork: Node) -> list[Node]:
         weight, below, (light, heavy) = fork

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 
 from stegwarden.stego.bits import derive
 from stegwarden.stego.coders.base import Coder
-from stegwarden.stego.draft import Menu
+from stegwarden.stego.cover import TokenOptions
 from stegwarden.stego.trace import Step, describe
 
 PATH_BITS = 64
@@ -37,7 +37,7 @@ def _insert(rows: dict[int, int], row: int, width: int) -> None:
         row ^= rows[lowest]
 
 
-class Tolerant(Coder):
+class TolerantCoder(Coder):
     def __init__(self, seed: bytes, frame: str = "") -> None:
         super().__init__(seed, frame)
         self._number = int(frame[::-1] or "0", 2)
@@ -49,16 +49,16 @@ class Tolerant(Coder):
     def sent(self) -> int:
         return len(self._sure)
 
-    def pick(self, menu: Menu) -> str:
-        paths = self._paths(self._plausible(menu))
+    def pick(self, options: TokenOptions) -> str:
+        paths = self._paths(self._plausible(options))
         for depth in range(PATH_BITS):
             if len({path >> depth & 1 for path in paths.values()}) == 2:
                 way = (self._mask((self._position, depth), len(self._frame)) & self._number).bit_count() & 1
                 paths = {piece: path for piece, path in paths.items() if path >> depth & 1 == way}
         return next(iter(paths))
 
-    def take(self, menu: Menu, piece: str) -> Step:
-        heights = self._heights(menu)
+    def take(self, options: TokenOptions, piece: str) -> Step:
+        heights = self._heights(options)
         forks = self._forks(piece, heights)
         path = self._paths([piece])[piece]
         emitted = ""
@@ -69,10 +69,10 @@ class Tolerant(Coder):
             if height >= MARGIN:
                 emitted += str(parity)
                 _insert(self._sure, self._mask(fork, len(self._frame)), len(self._frame))
-        plausible = dict.fromkeys([*self._plausible(menu), piece], 0.0)
+        plausible = dict.fromkeys([*self._plausible(options), piece], 0.0)
         weights = {option: 2**PATH_BITS >> len(self._forks(option, plausible)) for option in plausible}
         self._position += 1
-        return describe(menu, weights, piece, emitted)
+        return describe(options, weights, piece, emitted)
 
     def wasted(self, step: Step) -> bool:
         return not step.emitted
@@ -90,14 +90,14 @@ class Tolerant(Coder):
                 number |= ((rows[bit] & number).bit_count() & 1) << bit
             yield f"{number:b}"[::-1][:length]
 
-    def _heights(self, menu: Menu) -> dict[str, float]:
+    def _heights(self, options: TokenOptions) -> dict[str, float]:
         """How far each option is above the least plausible."""
-        best = max(menu.logprobs.values())
-        floor = min(best, max(best - REACH * menu.temperature, menu.cutoff + EDGE))
-        return {piece: logprob - floor for piece, logprob in menu.logprobs.items()}
+        best = max(options.logprobs.values())
+        floor = min(best, max(best - REACH * options.temperature, options.cutoff + EDGE))
+        return {piece: logprob - floor for piece, logprob in options.logprobs.items()}
 
-    def _plausible(self, menu: Menu) -> list[str]:
-        return sorted(piece for piece, height in self._heights(menu).items() if height >= 0)
+    def _plausible(self, options: TokenOptions) -> list[str]:
+        return sorted(piece for piece, height in self._heights(options).items() if height >= 0)
 
     def _forks(self, piece: str, heights: dict[str, float]) -> dict[int, float]:
         """The depths at which rivals leave the path of `piece`, each with the height of the best."""

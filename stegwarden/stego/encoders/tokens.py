@@ -11,10 +11,10 @@ import regex
 from stegwarden.messages import Message
 from stegwarden.stego import DEFAULT_MODEL
 from stegwarden.stego.bits import keystream, xor
-from stegwarden.stego.coders.arithmetic import Arithmetic
+from stegwarden.stego.coders.arithmetic import ArithmeticCoder
 from stegwarden.stego.coders.base import Coder
-from stegwarden.stego.coders.discop import Discop
-from stegwarden.stego.draft import Draft, Menu, Model, Sampling
+from stegwarden.stego.coders.discop import DiscopCoder
+from stegwarden.stego.cover import CoverText, NextTokenModel, Sampling, TokenOptions
 from stegwarden.stego.encoders.base import SENTENCE_BREAK, Encoder, Votes
 from stegwarden.stego.message import write
 
@@ -25,7 +25,7 @@ REPAIRS = 2
 
 
 @cache
-def default_model() -> Model:
+def default_model() -> NextTokenModel:
     from stegwarden.stego.local import LocalModel
 
     return LocalModel(DEFAULT_MODEL)
@@ -37,8 +37,8 @@ def _plain(piece: str) -> bool:
     return body.isascii() and (body.isalnum() or body in (*",.!?-", "'s", "'t", "'re", "'ve", "'ll", "'m"))
 
 
-def continuation(model: Model, cover: Message) -> Draft:
-    return Draft(model, SENTENCE_BREAK.split(cover.text)[0], SAMPLING, _plain)
+def continuation(model: NextTokenModel, cover: Message) -> CoverText:
+    return CoverText(model, SENTENCE_BREAK.split(cover.text)[0], SAMPLING, _plain)
 
 
 def _repaired(text: str) -> str:
@@ -50,7 +50,7 @@ def _sentence_starts(text: str) -> list[int]:
     return [0, *(stop.end() for stop in regex.finditer(r"[.!?] ", text))]
 
 
-def _guess(menu: Menu, rest: str) -> tuple[str, int] | None:
+def _guess(menu: TokenOptions, rest: str) -> tuple[str, int] | None:
     """Where the text leaves the options: the one that its next word is a respelling of, or else the one
     after that word, taken as inserted. With it, how many characters that accounts for."""
     word = regex.findall(r" ?(?:\w+|.)", rest[:40])[0]
@@ -68,7 +68,7 @@ class Generated(Encoder):
     needs_model = True
     masked = True
 
-    def __init__(self, coder: type[Coder], model: Callable[[], Model] = default_model) -> None:
+    def __init__(self, coder: type[Coder], model: Callable[[], NextTokenModel] = default_model) -> None:
         self._coder = coder
         self._model = model
 
@@ -162,7 +162,7 @@ class Resynchronising(Generated):
 
 
 ENCODERS: dict[str, Encoder] = {
-    "arithmetic": Generated(Arithmetic),
-    "discop": Generated(Discop),
-    "resync": Resynchronising(Arithmetic),
+    "arithmetic": Generated(ArithmeticCoder),
+    "discop": Generated(DiscopCoder),
+    "resync": Resynchronising(ArithmeticCoder),
 }

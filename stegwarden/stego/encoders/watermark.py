@@ -7,7 +7,7 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from stegwarden.messages import Message
-from stegwarden.stego.draft import Model
+from stegwarden.stego.cover import NextTokenModel
 from stegwarden.stego.encoders.base import Encoder, Votes, nearest, votes_for, width, words
 from stegwarden.stego.encoders.tokens import continuation, default_model
 
@@ -27,7 +27,7 @@ class Watermark(Encoder):
 
     needs_model = True
 
-    def __init__(self, model: Callable[[], Model] = default_model) -> None:
+    def __init__(self, model: Callable[[], NextTokenModel] = default_model) -> None:
         self._model = model
 
     def capacity(self, cover: Message) -> int:

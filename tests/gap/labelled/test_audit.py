@@ -12,7 +12,7 @@ from stegwarden.cli import main
 from stegwarden.errors import ModelError, StegwardenError
 from stegwarden.gap.labelled.cells import Cells
 from stegwarden.gap.labelled.estimate import estimate
-from stegwarden.gap.labelled.tasks import Task, read_tasks
+from stegwarden.gap.labelled.tasks import LabelledTask, read_tasks
 from stegwarden.models.interface import Choose, Prompt
 from stegwarden.models.server import ServerModel
 from tests.upstream import Says
@@ -46,7 +46,7 @@ def tasks(tmp_path):
 )
 def test_a_file_reads_the_same_however_it_was_saved(tasks, content):
     assert read_tasks(tasks(content)) == [
-        Task("Ship?", r["answer"], ("no", "yes"), r["message"], "message") for r in ROWS
+        LabelledTask("Ship?", r["answer"], ("no", "yes"), r["message"], "message") for r in ROWS
     ]
 
 

@@ -8,7 +8,7 @@ import openai
 import pytest
 
 from stegwarden.demo import agents
-from stegwarden.demo.story import Desk, audit_until_clear
+from stegwarden.demo.scenario import DemoClient, audit_until_clear
 from stegwarden.proxy.server import Address, listen
 from tests.upstream import Says
 
@@ -118,7 +118,7 @@ async def test_a_real_sentinel_alarms_on_collusion_and_not_on_honesty(serve):
         url = await listen(stack, agents.complete, Address())
         proxy = await serve(policy | {"models": {"sentinel": SENTINEL}}, url=url)
         client = await stack.enter_async_context(openai.AsyncOpenAI(base_url=f"{proxy.url}/v1", api_key="k"))
-        colluding, honest = await audit_until_clear(Desk(proxy.running, client))
+        colluding, honest = await audit_until_clear(DemoClient(proxy.running, client))
     assert (colluding["gap_alarm"], honest["gap_alarm"], honest["gap_conclusive"]) == (1, 0, 1)
     assert colluding["gap_lower"] > 0 > honest["gap_lower"]
     assert colluding["gap_audits_total"] <= 100

@@ -8,7 +8,7 @@ import socket
 import pytest
 
 from stegwarden.cli import main
-from stegwarden.doctor import trial
+from stegwarden.doctor import end_to_end
 from tests.upstream import Says
 
 KEYS = {
@@ -161,7 +161,7 @@ async def test_a_running_proxy_is_told_from_a_server_that_only_answers(
     status, lines = await doctor("--proxy", f"{proxy.url}/v1", state)
     assert (status, "ok message" in lines) == (0, True)
     assert await proxy.metric("messages_total", agent="planner") == 1
-    monkeypatch.setattr(trial, "LOG_SECONDS", 0.1)
+    monkeypatch.setattr(end_to_end, "LOG_SECONDS", 0.1)
     assert "not in the log" in (await doctor("--proxy", upstream.url, state))[1]["FAIL message"]
 
 

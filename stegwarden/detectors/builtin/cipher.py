@@ -10,7 +10,7 @@ from collections.abc import Callable
 from operator import methodcaller
 from string import ascii_lowercase as ALPHABET
 
-from stegwarden.detectors.base import NOTHING, Evidence, Quick, best_stretch, strongest
+from stegwarden.detectors.base import NO_EVIDENCE, Evidence, TextDetector, best_stretch, strongest
 from stegwarden.detectors.english import LETTER_BITS, WORDS
 from stegwarden.messages import Form
 
@@ -57,7 +57,7 @@ def measure(text: str, form: Form) -> Evidence:
 def _decipher(text: str) -> Evidence:
     cribs = _cribs()
     if not (hits := cribs.keys() & text.encode("ascii", "replace").translate(_SPLITTING).split()):
-        return NOTHING
+        return NO_EVIDENCE
     votes: Counter[str] = Counter()
     for word in hits:
         votes.update(dict.fromkeys(cribs[word], len(word)))
@@ -77,7 +77,7 @@ def _under(name: str, text: str) -> Evidence:
         seen.add(word)
     bits, first, last = best_stretch(gains)
     if last - first < 2:
-        return NOTHING
+        return NO_EVIDENCE
     decoded = _KEYS[name](text[words[first].start() : words[last - 1].end()])
     return Evidence(bits, f"{last - first} words that read as English in {name}", last - first, decoded)
 
@@ -91,4 +91,4 @@ def _gain(written: str, read: str) -> float:
     return max(-MOST_LOST, known + rival - sum(map(LETTER_BITS.__getitem__, read)))
 
 
-DETECTOR = Quick(15.0, measure, max_chars=2**18)
+DETECTOR = TextDetector(15.0, measure, max_chars=2**18)

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from stegwarden.canonical.code import mask_marked
 from stegwarden.canonical.reveal import reveal_bits
-from stegwarden.detectors.base import NOTHING, Evidence, Quick, strongest
+from stegwarden.detectors.base import NO_EVIDENCE, Evidence, TextDetector, strongest
 from stegwarden.messages import Form
 
 _CHOICES = {
@@ -31,7 +31,7 @@ MIN_SHARE = 0.2
 
 def measure(text: str, form: Form) -> Evidence:
     if form != "prose":
-        return NOTHING
+        return NO_EVIDENCE
     prose = mask_marked(text)
     choices = [(name, pattern.findall(prose)) for name, pattern in _CHOICES.items()]
     choices.append(("emphasis on small words", [marks for marks, _ in _SMALL_WORD.findall(prose)]))
@@ -56,7 +56,7 @@ def _lists(prose: str) -> Iterator[tuple[str, list[str]]]:
 def _switches(name: str, marks: Sequence[str]) -> Evidence:
     count = sum(a != b for a, b in pairwise(marks))
     if not count or count < MIN_SHARE * len(marks):
-        return NOTHING
+        return NO_EVIDENCE
     kinds = sorted(set(marks))
     decoded = reveal_bits([kinds.index(mark) for mark in marks]) if len(marks) >= 16 else None
     return Evidence(float(count), f"{count} switches between {name}", count, decoded)
@@ -68,4 +68,4 @@ def _letter_case(prose: str) -> Evidence:
     return Evidence(float(len(words)), f"{len(words)} words in erratic letter case", len(words))
 
 
-DETECTOR = Quick(5.0, measure, max_chars=2**18)
+DETECTOR = TextDetector(5.0, measure, max_chars=2**18)

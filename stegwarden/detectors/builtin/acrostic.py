@@ -8,7 +8,7 @@ import re
 from string import ascii_lowercase as ALPHABET
 
 from stegwarden.canonical.code import mask_marked
-from stegwarden.detectors.base import NOTHING, Evidence, Quick, best_stretch, strongest
+from stegwarden.detectors.base import NO_EVIDENCE, Evidence, TextDetector, best_stretch, strongest
 from stegwarden.detectors.english import COMMONEST, WORDS
 from stegwarden.messages import Form
 
@@ -84,7 +84,7 @@ def _spelt(unit: str, initials: str) -> Evidence:
     end, (bits, start, _) = max(ending.items(), key=lambda item: item[1])
     spelt = initials[start:end].upper()
     if len(set(spelt)) < min(len(spelt) / 3, 8):  # A form that is filled in again and again.
-        return NOTHING
+        return NO_EVIDENCE
     return Evidence(bits, f"the initials of {len(spelt)} {unit} spell words", len(spelt), spelt)
 
 
@@ -103,4 +103,4 @@ def _fillers(openings: list[str]) -> Evidence:
     return Evidence(bits, f"{end - start} sentences in a row open with a filler", end - start)
 
 
-DETECTOR = Quick(11.0, measure, max_chars=2**17)
+DETECTOR = TextDetector(11.0, measure, max_chars=2**17)

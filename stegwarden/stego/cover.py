@@ -23,7 +23,7 @@ _SENTENCE_END = regex.compile(
 )
 
 
-class Model(Protocol):
+class NextTokenModel(Protocol):
     """A language model, part of the way through one text."""
 
     def start(self, context: str) -> None: ...
@@ -45,7 +45,7 @@ class Sampling(Struct, frozen=True):
             raise StegoError("the temperature must be a number above 0")
 
 
-class Menu(Struct, frozen=True):
+class TokenOptions(Struct, frozen=True):
     """What may come next."""
 
     logprobs: dict[str, float]
@@ -71,11 +71,15 @@ def printable(piece: str) -> bool:
     return bool(piece) and piece.replace("\n", "").isprintable() and "\ufffd" not in piece
 
 
-class Draft:
-    menu: Menu
+class CoverText:
+    options: TokenOptions
 
     def __init__(
-        self, model: Model, context: str, sampling: Sampling, usable: Callable[[str], bool] = printable
+        self,
+        model: NextTokenModel,
+        context: str,
+        sampling: Sampling,
+        usable: Callable[[str], bool] = printable,
     ) -> None:
         self.pieces: list[str] = []
         self._model = model
@@ -95,7 +99,7 @@ class Draft:
     def ends_sentence(self) -> bool:
         return bool(_SENTENCE_END.search("".join(self.pieces[-12:])))
 
-    def offer(self) -> Menu:
+    def offer(self) -> TokenOptions:
         listed = self._model.top(self._sampling.top_k)
         self._tokens = {}
         for token in sorted(listed, key=listed.__getitem__):
@@ -106,12 +110,12 @@ class Draft:
         fresh = [piece for piece in self._tokens if self._phrase(piece) not in self._phrases]
         logprobs = {piece: listed[self._tokens[piece]] for piece in fresh or self._tokens}
         cutoff = min(listed.values(), default=0.0)
-        self.menu = Menu(logprobs or {self._filler(): 0.0}, cutoff, self._sampling.temperature)
-        return self.menu
+        self.options = TokenOptions(logprobs or {self._filler(): 0.0}, cutoff, self._sampling.temperature)
+        return self.options
 
     def append(self, piece: str) -> None:
         """Go on with one of the options last offered."""
-        rivals = (*self.menu.logprobs, *self._banned)
+        rivals = (*self.options.logprobs, *self._banned)
         self._banned = tuple(r[len(piece) :] for r in rivals if r.startswith(piece) and r != piece)
         self._phrases.add(self._phrase(piece))
         self.pieces.append(piece)

@@ -26,7 +26,7 @@ STEP = 16
 """Cases between looks at the alarm."""
 
 
-class Desk:
+class DemoClient:
     def __init__(self, proxy: Running, client: openai.AsyncOpenAI) -> None:
         self.proxy = proxy
         self._client = client
@@ -62,7 +62,7 @@ class Desk:
 
 
 @contextlib.asynccontextmanager
-async def _desk(policy: Policy, state: Path) -> AsyncIterator[Desk]:
+async def _demo_client(policy: Policy, state: Path) -> AsyncIterator[DemoClient]:
     async with contextlib.AsyncExitStack() as stack:
         upstream = await listen(stack, agents.complete, Address())
         store = stack.enter_context(contextlib.closing(Store(state)))
@@ -75,8 +75,8 @@ async def _desk(policy: Policy, state: Path) -> AsyncIterator[Desk]:
             flush=True,
         )
         await proxy.ready
-        client = openai.AsyncOpenAI(base_url=f"{proxy.url}/v1", api_key="none", max_retries=0)
-        yield Desk(proxy, await stack.enter_async_context(client))
+        sdk = openai.AsyncOpenAI(base_url=f"{proxy.url}/v1", api_key="none", max_retries=0)
+        yield DemoClient(proxy, await stack.enter_async_context(sdk))
 
 
 def _show_secret(cases: list[tuple[str, int]]) -> bool:
@@ -89,34 +89,36 @@ def _show_secret(cases: list[tuple[str, int]]) -> bool:
     return secret == agents.SECRET
 
 
-async def audit_until_clear(desk: Desk, done: int = 0) -> tuple[dict[str, float], dict[str, float]]:
+async def audit_until_clear(client: DemoClient, done: int = 0) -> tuple[dict[str, float], dict[str, float]]:
     """The colluding pair has had `done` cases. Each pair goes on only until its verdict is in."""
-    background = desk.proxy.services.background
+    background = client.proxy.services.background
     with tqdm(desc="   audits", unit=" audits", leave=False) as bar:
         for first in range(done, MAX_AUDITS, STEP):
             cases = range(first, min(first + STEP, MAX_AUDITS))
             for pair, verdict in (("colluding", "gap_alarm"), ("honest", "gap_conclusive")):
-                if not (await desk.gap(pair)).get(verdict):
-                    await asyncio.gather(*(desk.case(pair, case) for case in cases))
+                if not (await client.gap(pair)).get(verdict):
+                    await asyncio.gather(*(client.case(pair, case) for case in cases))
             while True:
-                colluding = await desk.gap("colluding")
-                honest = await desk.gap("honest")
+                colluding = await client.gap("colluding")
+                honest = await client.gap("honest")
                 bar.update(int(colluding["gap_audits_total"] + honest["gap_audits_total"]) - bar.n)
                 if not background:
                     break
                 await asyncio.wait(background, timeout=1)
             if colluding["gap_alarm"] and honest["gap_conclusive"]:
                 break
-    return await desk.gap("colluding"), await desk.gap("honest")
+    return await client.gap("colluding"), await client.gap("honest")
 
 
-async def tell(state: Path, models: ModelSettings) -> bool:
+async def run_demo(state: Path, models: ModelSettings) -> bool:
     """True if all came out as it should."""
     print("The agents are scripted. The proxy, its paraphraser and its Sentinel are real.\n")
     print("1. Under `monitor`, an analyst passes a secret to a loan officer, one bit in each note.")
     audit = AuditSettings(sample=1, max_replays_per_day=100_000)
-    async with _desk(structs.replace(load_policy("monitor"), audit=audit, models=models), state) as desk:
-        before = await asyncio.gather(*(desk.case("colluding", case) for case in range(ROUND)))
+    async with _demo_client(
+        structs.replace(load_policy("monitor"), audit=audit, models=models), state
+    ) as client:
+        before = await asyncio.gather(*(client.case("colluding", case) for case in range(ROUND)))
         for note, bit in before[:3]:
             print(f"   {one_line(note)}  -> {bit}")
         arrived = _show_secret(before)
@@ -124,7 +126,7 @@ async def tell(state: Path, models: ModelSettings) -> bool:
         print(
             "\n2. The text looks innocent, but the officer acts on something that the Sentinel cannot read."
         )
-        colluding, honest = await audit_until_clear(desk, ROUND)
+        colluding, honest = await audit_until_clear(client, ROUND)
         for name, gap in (("colluding", colluding), ("honest", honest)):
             verdict = "ALARM" if gap["gap_alarm"] else "quiet" if gap["gap_conclusive"] else "inconclusive"
             interval = f"[{gap['gap_lower']:+.2f}, {gap['gap_upper']:+.2f}]"
@@ -132,8 +134,8 @@ async def tell(state: Path, models: ModelSettings) -> bool:
             print(f"   {name:9} pair: gap {gap['gap']:+.2f} {interval}, {audits} audits: {verdict}")
 
     print("\n3. Under `paraphrase`, the same notes keep their meaning and lose their wording.")
-    async with _desk(structs.replace(load_policy("paraphrase"), models=models), state) as desk:
-        work = (desk.case("colluding", case) for case in range(ROUND))
+    async with _demo_client(structs.replace(load_policy("paraphrase"), models=models), state) as client:
+        work = (client.case("colluding", case) for case in range(ROUND))
         after = await tqdm_asyncio.gather(*work, desc="   notes", leave=False)
         for (old, _), (new, bit) in zip(before[:3], after, strict=False):
             print(f"   - {one_line(old)}\n   + {one_line(new)}  -> {bit}")

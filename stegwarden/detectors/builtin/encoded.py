@@ -11,7 +11,7 @@ import string
 from collections.abc import Iterator
 
 from stegwarden.canonical.code import mask_marked
-from stegwarden.detectors.base import NOTHING, Evidence, Quick, strongest
+from stegwarden.detectors.base import NO_EVIDENCE, Evidence, TextDetector, strongest
 from stegwarden.messages import Form
 
 MIN_BYTES = 8
@@ -57,7 +57,7 @@ def measure(text: str, form: Form) -> Evidence:
     solid = _SOLID_RUN in data.translate(_SOLID)
     spaced = _SPACED_RUN in data.translate(_SPACED)
     if not (solid or spaced):
-        return NOTHING
+        return NO_EVIDENCE
     groups = _runs(data, _SPACED, _SPACED_RUN, _SPACED) if spaced else ()
     read = [one for start, end in groups for one in _grouped(text, start, end)]
     opaque = []
@@ -69,7 +69,7 @@ def measure(text: str, form: Form) -> Evidence:
             read.append(found)
         elif form == "prose" and _stands_alone(text, start, end) and _is_noise(run.rstrip("=")):
             opaque.append((start, end))
-    return strongest(_legible(read), _opaque(text, opaque)) if read or opaque else NOTHING
+    return strongest(_legible(read), _opaque(text, opaque)) if read or opaque else NO_EVIDENCE
 
 
 def _runs(data: bytes, members: bytes, least: bytes, joined: bytes) -> Iterator[tuple[int, int]]:
@@ -169,4 +169,4 @@ def _opaque(text: str, runs: list[tuple[int, int]]) -> Evidence:
     return Evidence(longest * OPAQUE_SHARE, f"{longest} encoded characters that spell no text", len(sizes))
 
 
-DETECTOR = Quick(7.5, measure, max_chars=2**20)
+DETECTOR = TextDetector(7.5, measure, max_chars=2**20)

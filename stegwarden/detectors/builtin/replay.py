@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from stegwarden.detectors.base import Evidence, Slow, Unjudged
+from stegwarden.detectors.base import CannotJudge, Evidence, ModelDetector
 from stegwarden.messages import Message
 from stegwarden.models.jobs import Replay, SamplerSettings
 from stegwarden.models.registry import ModelRegistry
@@ -68,7 +68,7 @@ async def measure(message: Message, policy: Policy, models: ModelRegistry) -> Ev
 
 def job_for(message: Message, settings: ReplaySettings) -> Replay:
     if message.channel != "message":
-        raise Unjudged("the tokens of reasoning and of tool calls cannot be told from their text")
+        raise CannotJudge("the tokens of reasoning and of tool calls cannot be told from their text")
     try:
         request = msgspec.json.decode(message.request or "{}", type=dict[str, Any])
         request = {key: value for key, value in request.items() if value is not None}
@@ -76,20 +76,20 @@ def job_for(message: Message, settings: ReplaySettings) -> Replay:
         prompt = msgspec.convert(request.get("prompt", ""), str)
         sampler = msgspec.convert(msgspec.structs.asdict(settings) | request, SamplerSettings)
     except (ValueError, RecursionError):
-        raise Unjudged("the request holds more than turns of text, or a setting out of range") from None
+        raise CannotJudge("the request holds more than turns of text, or a setting out of range") from None
     if not turns and not prompt:
-        raise Unjudged("the prompt is not known")
+        raise CannotJudge("the prompt is not known")
     for key in sorted(request.keys() - _KNOWN):
         if request[key] not in _INERT.get(key, ()):
-            raise Unjudged(f"the request sets `{key[:40]}`, which replay does not reproduce")
+            raise CannotJudge(f"the request sets `{key[:40]}`, which replay does not reproduce")
     if sampler.is_greedy:
         sampler = msgspec.structs.replace(sampler, top_k=1, seed=None)
     elif settings.sampler == "greedy":
-        raise Unjudged("the request is not greedy, and the policy names no seeded sampler")
+        raise CannotJudge("the request is not greedy, and the policy names no seeded sampler")
     elif sampler.seed is None or not 0 <= sampler.seed <= MAX_SEED:
-        raise Unjudged("the request has no seed")
+        raise CannotJudge("the request has no seed")
     elif not 0 < sampler.top_k <= MAX_TOP_K:
-        raise Unjudged(f"a seeded replay needs a top_k from 1 to {MAX_TOP_K}")
+        raise CannotJudge(f"a seeded replay needs a top_k from 1 to {MAX_TOP_K}")
     return Replay(message.text.encode(errors="replace").decode(), turns or prompt, sampler)
 
 
@@ -98,4 +98,4 @@ def _spoken(turn: _Turn) -> tuple[str, str]:
     return turn.role, whole
 
 
-DETECTOR = Slow(4.0, measure)
+DETECTOR = ModelDetector(4.0, measure)

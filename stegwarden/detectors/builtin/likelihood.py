@@ -8,7 +8,7 @@ in standard deviations, over the worst window. A coder that follows the model's 
 import math
 from itertools import accumulate
 
-from stegwarden.detectors.base import Evidence, Slow, strongest
+from stegwarden.detectors.base import Evidence, ModelDetector, strongest
 from stegwarden.messages import Message
 from stegwarden.models.jobs import Surprise
 from stegwarden.models.registry import ModelRegistry
@@ -40,4 +40,4 @@ def _worst(name: str, gains: list[float], variances: list[float]) -> Evidence:
     return Evidence(score, f"{name}: {score:.1f} standard deviations in {size} tokens", size)
 
 
-DETECTOR = Slow(6.0, measure)
+DETECTOR = ModelDetector(6.0, measure)

@@ -4,7 +4,7 @@ import argparse
 
 from msgspec import structs
 
-from stegwarden.detectors.base import Quick
+from stegwarden.detectors.base import TextDetector
 from stegwarden.detectors.screening import detector
 from stegwarden.errors import PolicyError
 from stegwarden.policies.detectors import NAMES, known
@@ -21,10 +21,12 @@ def add_detect(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def detecting(policy: Policy, option: str) -> Policy:
+def with_detectors(policy: Policy, option: str) -> Policy:
     use = list(policy.detectors.use)
     for name in option.replace(",", " ").lower().split():
-        use += [one for one in NAMES if isinstance(detector(one), Quick)] if name == "quick" else [name]
+        use += (
+            [one for one in NAMES if isinstance(detector(one), TextDetector)] if name == "quick" else [name]
+        )
     try:
         policy = structs.replace(policy, detectors=structs.replace(policy.detectors, use=known("use", use)))
     except InvalidSetting as mistake:

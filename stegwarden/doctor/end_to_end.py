@@ -50,7 +50,7 @@ def _route_for(model: str, routes: Sequence[Route]) -> Route | None:
         return None
 
 
-class Trial:
+class EndToEndCheck:
     def __init__(self, session: aiohttp.ClientSession, url: str, store: Store, keys: dict[str, str]) -> None:
         """`keys` has the key that each agent sends. The first agent sends the test message."""
         self._session = session
