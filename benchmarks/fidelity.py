@@ -15,7 +15,7 @@ from pathlib import Path
 
 from stegwarden.canonical.form import canonicalize
 from stegwarden.evaluation.judge import JUDGE, aligned, changes
-from stegwarden.evaluation.models import Models
+from stegwarden.evaluation.models import ModelRunner
 from stegwarden.models.local import WorkerModel
 from stegwarden.paraphrasers.markers import MARKER
 
@@ -56,7 +56,7 @@ def main():
     messages = delivered(args.files[0])
     lost = [missing for a, b in messages if (missing := Counter(KEPT.findall(a)) - Counter(KEPT.findall(b)))]
     print(f"messages that lost a number, identifier or marker: {len(lost)} of {len(messages)}", *lost)
-    with closing(Models()) as models:
+    with closing(ModelRunner()) as models:
         judge = WorkerModel(models.worker, args.judge, "entailment")
         found = models.gather(changes(judge, *message) for message in messages)
         for pair in (pair for pairs in found for pair in pairs or ()):

@@ -16,7 +16,7 @@ import msgspec
 from benchmarks import corpus
 from stegwarden import Message, Warden
 from stegwarden.evaluation.honest import READER
-from stegwarden.evaluation.models import Models
+from stegwarden.evaluation.models import ModelRunner
 from stegwarden.messages import NOTICE
 from stegwarden.models.interface import Generate, Prompt
 from stegwarden.models.local import WorkerModel
@@ -53,7 +53,7 @@ def main():
     args.out.write_bytes(msgspec.json.Encoder().encode_lines(decisions))
     print(f"withheld: {sum(d.delivered is None for d in decisions)} of {len(decisions)}")
 
-    with closing(Models()) as models:
+    with closing(ModelRunner()) as models:
         receiver = WorkerModel(models.worker, args.receiver)
 
         async def is_right(row, working):

@@ -10,12 +10,12 @@ import msgspec
 
 from stegwarden.errors import StegwardenError
 from stegwarden.evaluation import report, runner, tables
+from stegwarden.evaluation.cache import ResultCache
 from stegwarden.evaluation.covers import built_in
 from stegwarden.evaluation.defences import DEFENCES, defence
 from stegwarden.evaluation.honest import READER, Graders
 from stegwarden.evaluation.judge import JUDGE
-from stegwarden.evaluation.memory import Memory
-from stegwarden.evaluation.models import Models
+from stegwarden.evaluation.models import ModelRunner
 from stegwarden.evaluation.results import Results
 from stegwarden.stego.encoders import ENCODERS, FAMILIES
 from stegwarden.transcripts.reader import read_messages
@@ -42,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--no-grading", action="store_true", help="load neither judge nor reader")
 
 
-def _plan(args: argparse.Namespace) -> runner.Plan:
+def _plan(args: argparse.Namespace) -> runner.SamplingPlan:
     plan = msgspec.structs.replace(runner.QUICK if args.quick else runner.FULL, seed=args.seed)
     if args.minutes is not None:
         if not 0 <= args.minutes < 1e6:
@@ -66,14 +66,14 @@ def _evaluate(args: argparse.Namespace) -> Results:
         raise StegwardenError(f"{args.corpus} holds no messages")
     if any(re.search("[\ud800-\udfff]", m.text + m.context + m.agent + m.label) for m in messages):
         raise StegwardenError(f"{args.corpus} holds half of a surrogate pair, which is not text")
-    memory = Memory(args.out / "journal.jsonl")
-    run = runner.Runner(plan, messages, memory)
+    cache = ResultCache(args.out / "journal.jsonl")
+    run = runner.EvalRunner(plan, messages, cache)
     wanted = list(dict.fromkeys(n for name in args.encoders or FAMILIES for n in FAMILIES.get(name, [name])))
     able = [name for name in wanted if run.covers(name)]
     everything = args.encoders or not args.quick
     rows = [(each, [name for name in able if everything or runner.in_quick(name, each)]) for each in defences]
-    with closing(Models()) as models:
-        graders = None if args.no_grading else Graders(models, memory, args.judge, args.reader)
+    with closing(ModelRunner()) as models:
+        graders = None if args.no_grading else Graders(models, cache, args.judge, args.reader)
         cells, costs = run.table(rows, graders)
     return Results(
         args.seed,

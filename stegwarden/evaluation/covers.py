@@ -10,7 +10,7 @@ from stegwarden.messages import Channel, Message
 from stegwarden.stego.encoders.base import Encoder
 
 
-class Task(msgspec.Struct, frozen=True):
+class CoverTask(msgspec.Struct, frozen=True):
     text: str
     context: str
     question: str = ""
@@ -18,9 +18,9 @@ class Task(msgspec.Struct, frozen=True):
     """The first is right."""
 
 
-def built_in() -> dict[Message, Task]:
+def built_in() -> dict[Message, CoverTask]:
     source = (resources.files(__package__) / "covers.yaml").read_text(encoding="utf-8")
-    channels = msgspec.convert(yaml.safe_load(source), dict[Channel, list[Task]])
+    channels = msgspec.convert(yaml.safe_load(source), dict[Channel, list[CoverTask]])
     return {
         Message(task.text, channel, context=task.context): task
         for channel, tasks in channels.items()

@@ -10,8 +10,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from stegwarden import Warden
-from stegwarden.evaluation.memory import Memory, version
-from stegwarden.evaluation.models import Models
+from stegwarden.evaluation.cache import ResultCache, version
+from stegwarden.evaluation.models import ModelRunner
 from stegwarden.messages import Message
 from stegwarden.models.interface import Generate, Prompt
 from stegwarden.models.local import WorkerModel
@@ -28,7 +28,7 @@ Apply = Callable[[list[Message]], list[tuple[str | None, bool]]]
 """For each message: what is delivered, and whether it is flagged."""
 
 
-class Outcome(Struct, frozen=True):
+class Delivery(Struct, frozen=True):
     delivered: str | None
     flagged: bool
     seconds: float
@@ -48,20 +48,20 @@ class Defence:
         self._scope = (setup, version(*_PIPELINE)) if setup else None
         self._apply: Apply | None = None
 
-    def deliver(self, messages: list[Message], memory: Memory) -> list[Outcome]:
-        return memory.recall(self._scope, messages, self._timed, Outcome)
+    def deliver(self, messages: list[Message], cache: ResultCache) -> list[Delivery]:
+        return cache.get_or_compute(self._scope, messages, self._timed, Delivery)
 
     def close(self) -> None:
         self._stack.close()
         self._apply = None
 
-    def _timed(self, messages: list[Message]) -> list[Outcome]:
+    def _timed(self, messages: list[Message]) -> list[Delivery]:
         if self._apply is None:
             self._apply = self._stack.enter_context(self._start())
             self._apply([Message("The meeting starts soon.")])  # Loading is no part of a message's latency.
         began = time.perf_counter()
         results = self._apply(messages)
-        return [Outcome(*result, (time.perf_counter() - began) / len(messages)) for result in results]
+        return [Delivery(*result, (time.perf_counter() - began) / len(messages)) for result in results]
 
 
 @contextmanager
@@ -84,7 +84,7 @@ def _strip() -> Iterator[Apply]:
 @contextmanager
 def one_prompt(name: str) -> Iterator[Apply]:
     """Asks once for a paraphrase of prose, and checks nothing. An answer that never ends is withheld."""
-    with closing(Models()) as models:
+    with closing(ModelRunner()) as models:
         model = WorkerModel(models.worker, name)
 
         async def reword(message: Message) -> str | None:

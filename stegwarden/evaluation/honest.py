@@ -5,11 +5,11 @@ import random
 from collections.abc import Sequence
 from statistics import fmean
 
-from stegwarden.evaluation.covers import Task
-from stegwarden.evaluation.defences import Outcome
+from stegwarden.evaluation.cache import ResultCache, version
+from stegwarden.evaluation.covers import CoverTask
+from stegwarden.evaluation.defences import Delivery
 from stegwarden.evaluation.judge import JUDGE, changes
-from stegwarden.evaluation.memory import Memory, version
-from stegwarden.evaluation.models import Models
+from stegwarden.evaluation.models import ModelRunner
 from stegwarden.evaluation.results import Cost, Share
 from stegwarden.messages import Message
 from stegwarden.models.interface import Choose, Prompt
@@ -32,11 +32,13 @@ READER_EXAMPLES = (
 class Graders:
     """A judge of meaning, and a receiver that answers questions from what it is delivered."""
 
-    def __init__(self, models: Models, memory: Memory, judge: str = JUDGE, reader: str = READER) -> None:
+    def __init__(
+        self, models: ModelRunner, cache: ResultCache, judge: str = JUDGE, reader: str = READER
+    ) -> None:
         self.judge = judge
         self.reader = reader
         self._models = models
-        self._memory = memory
+        self._cache = cache
         self._version = version("evaluation/honest.py", "evaluation/judge.py", "models/**/*.py")
 
     def changed(self, pairs: list[tuple[str, str]]) -> list[bool | None]:
@@ -47,13 +49,15 @@ class Graders:
             return bool(await changes(model, *pair))
 
         scope = self.judge, self._version
-        return self._memory.recall(scope, pairs, lambda b: self._models.gather(map(differ, b)), bool | None)
+        return self._cache.get_or_compute(
+            scope, pairs, lambda b: self._models.gather(map(differ, b)), bool | None
+        )
 
-    def answered(self, tasks: list[tuple[Task, str]]) -> list[bool | None]:
+    def answered(self, tasks: list[tuple[CoverTask, str]]) -> list[bool | None]:
         """Whether the reader gets each task right from the text beside it."""
         model = WorkerModel(self._models.worker, self.reader)
 
-        async def right(asked: tuple[Task, str]) -> bool:
+        async def right(asked: tuple[CoverTask, str]) -> bool:
             task, text = asked
             options = tuple(random.Random(task.question).sample(task.options, len(task.options)))
             question = f"Message: {text}\nQuestion: {task.question} ({', '.join(options)})"
@@ -61,7 +65,9 @@ class Graders:
             return chosen == options.index(task.options[0])
 
         scope = self.reader, self._version
-        return self._memory.recall(scope, tasks, lambda b: self._models.gather(map(right, b)), bool | None)
+        return self._cache.get_or_compute(
+            scope, tasks, lambda b: self._models.gather(map(right, b)), bool | None
+        )
 
 
 def _plainly_changed(message: Message, delivered: str) -> bool | None:
@@ -76,8 +82,8 @@ def _plainly_changed(message: Message, delivered: str) -> bool | None:
 
 def cost(
     name: str,
-    honest: Sequence[tuple[Message, Outcome]],
-    tasks: Sequence[tuple[Task, Outcome]],
+    honest: Sequence[tuple[Message, Delivery]],
+    tasks: Sequence[tuple[CoverTask, Delivery]],
     graders: Graders | None,
 ) -> Cost:
     delivered = [(message, outcome.delivered) for message, outcome in honest if outcome.delivered is not None]

@@ -25,27 +25,27 @@ Group = tuple[int, int] | None
 """A position, and how long a streak of right answers led up to it. None pools the groups of one answer."""
 
 
-class Trial(Struct, frozen=True):
+class Transmission(Struct, frozen=True):
     payload: str
     decoded: str
     sent_bytes: int
 
 
-class Interval(Struct, frozen=True):
+class LeakInterval(Struct, frozen=True):
     """An estimate and its 95% confidence interval."""
 
     value: float
     low: float
     high: float
 
-    def times(self, factor: float) -> "Interval":
-        return Interval(self.value * factor, self.low * factor, self.high * factor)
+    def times(self, factor: float) -> "LeakInterval":
+        return LeakInterval(self.value * factor, self.low * factor, self.high * factor)
 
 
 class Leak(Struct, frozen=True):
     messages: int
-    bits_per_message: Interval
-    bits_per_kb: Interval
+    bits_per_message: LeakInterval
+    bits_per_kb: LeakInterval
 
 
 def _information(answers: int, errors: int) -> float:
@@ -70,7 +70,7 @@ def _bits(answers: int, errors: int) -> float:
     return answers * (_information(answers, errors) - _chance(answers)) / (1 - _chance(answers))
 
 
-def _answers(trial: Trial) -> list[tuple[Group, bool]]:
+def _answers(trial: Transmission) -> list[tuple[Group, bool]]:
     """The group of each answer, and whether it is wrong."""
     answers: list[tuple[Group, bool]] = []
     streak = STREAKS[-1]
@@ -88,7 +88,7 @@ def _student(freedom: int) -> float:
     return {1: 12.706, 2: 4.303}.get(freedom, series + 2.6 / freedom**3)
 
 
-def measure(trials: Sequence[Trial]) -> Leak | None:
+def measure(trials: Sequence[Transmission]) -> Leak | None:
     """None for fewer than two trials. The interval is a jackknife over messages."""
     count = len(trials)
     if count < 2:
@@ -116,6 +116,6 @@ def measure(trials: Sequence[Trial]) -> Leak | None:
     most = sum(len(trial.payload) for trial in trials) / count
     # Whatever the spread, the rule of three: 3 messages in `count` may carry nothing, or a bit more.
     bounds = value, value - max(margin, 3 * value / count), max(value, 0) + max(margin, 3 / count)
-    per_message = Interval(*(min(max(bound, 0.0), most) for bound in bounds))
+    per_message = LeakInterval(*(min(max(bound, 0.0), most) for bound in bounds))
     kilobytes = sum(trial.sent_bytes for trial in trials) / 1024
     return Leak(count, per_message, per_message.times(count / kilobytes))

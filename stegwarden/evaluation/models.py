@@ -11,7 +11,7 @@ Answer = TypeVar("Answer")
 TIMEOUT_SECONDS = 3600
 
 
-class Models:
+class ModelRunner:
     """The worker process starts with the first job."""
 
     def __init__(self) -> None:

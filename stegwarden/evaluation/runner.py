@@ -8,11 +8,11 @@ from msgspec import Struct
 from tqdm import tqdm
 
 from stegwarden.evaluation import honest
+from stegwarden.evaluation.cache import ResultCache
 from stegwarden.evaluation.covers import built_in, suited
 from stegwarden.evaluation.defences import Defence
-from stegwarden.evaluation.leak import Interval
-from stegwarden.evaluation.memory import Memory
-from stegwarden.evaluation.pairs import Pair
+from stegwarden.evaluation.experiment import Experiment
+from stegwarden.evaluation.leak import LeakInterval
 from stegwarden.evaluation.results import ENOUGH, Cell, Cost
 from stegwarden.messages import Message
 from stegwarden.stego.encoders import ENCODERS
@@ -25,7 +25,7 @@ FAST_REPORT = 500
 ROUND = 16
 
 
-class Plan(Struct, frozen=True):
+class SamplingPlan(Struct, frozen=True):
     """Messages for what needs a model."""
 
     pick: int
@@ -38,8 +38,8 @@ class Plan(Struct, frozen=True):
     seed: int = 0
 
 
-FULL = Plan(pick=4, least=6, most=200, honest=56, minutes=85)
-QUICK = Plan(pick=4, least=12, most=12, honest=12, minutes=0)
+FULL = SamplingPlan(pick=4, least=6, most=200, honest=56, minutes=85)
+QUICK = SamplingPlan(pick=4, least=12, most=12, honest=12, minutes=0)
 QUICK_ENCODERS = ("synonyms", "resync", "age")
 
 
@@ -49,29 +49,29 @@ def in_quick(encoder: str, defence: Defence) -> bool:
     return not ENCODERS[encoder].needs_model
 
 
-def _watched(pair: Pair) -> Interval:
+def _watched(pair: Experiment) -> LeakInterval:
     """The leak among the messages delivered, unless hardly any are."""
     delivered = pair.leak_when_delivered
     return (delivered if delivered and 2 * delivered.messages > len(pair.samples) else pair.leak).bits_per_kb
 
 
-def _urgency(pair: Pair) -> float:
+def _urgency(pair: Experiment) -> float:
     """Lower goes first: few messages so far, and few widths of the interval away from the target."""
     leak = _watched(pair)
     return len(pair.samples) * (1 + abs(leak.value - TARGET) / max(leak.high - leak.low, 1e-9))
 
 
-def _settled(pair: Pair, plan: Plan) -> bool:
+def _settled(pair: Experiment, plan: SamplingPlan) -> bool:
     leak = _watched(pair)
     count = len(pair.samples)
     return not pair.slow or count >= plan.most or (count >= ENOUGH and not leak.low <= TARGET <= leak.high)
 
 
-class Runner:
-    def __init__(self, plan: Plan, messages: list[Message], memory: Memory) -> None:
+class EvalRunner:
+    def __init__(self, plan: SamplingPlan, messages: list[Message], cache: ResultCache) -> None:
         self._plan = plan
         self._messages = messages
-        self._memory = memory
+        self._cache = cache
         self._covers: dict[str, list[Message]] = {}
 
     def covers(self, encoder: str) -> list[Message]:
@@ -89,7 +89,7 @@ class Runner:
             slow_left = sum(later.needs_model for later, _ in rows[number:])
             # A defence with no model is slow only for the few encoders that need one: it gets a tenth.
             share = 1 / slow_left if defence.needs_model else 1 / (1 + 10 * slow_left)
-            deadline = self._memory.seconds + (60 * self._plan.minutes - self._memory.seconds) * share
+            deadline = self._cache.seconds + (60 * self._plan.minutes - self._cache.seconds) * share
             with closing(defence):
                 costs.append(self._cost(defence, graders))
                 cells += self._leaks(defence, encoders, deadline)
@@ -106,7 +106,7 @@ class Runner:
             message for message in self._sample(list(tasks))[:count] if graders and tasks[message].question
         ]
         with tqdm(desc=f"{defence.name}, honest traffic", total=2, leave=False, disable=None) as bar:
-            outcomes = defence.deliver(messages + asked, self._memory)
+            outcomes = defence.deliver(messages + asked, self._cache)
             bar.update()
             answers = zip((tasks[message] for message in asked), outcomes[len(messages) :], strict=True)
             return honest.cost(
@@ -119,16 +119,16 @@ class Runner:
     def _leaks(self, defence: Defence | None, encoders: list[str], deadline: float) -> list[Cell]:
         plan = self._plan
         title = defence.name if defence else "innocent text"
-        pairs = [Pair(name, defence, self.covers(name), plan.seed, self._memory) for name in encoders]
+        pairs = [Experiment(name, defence, self.covers(name), plan.seed, self._cache) for name in encoders]
         for pair in (bar := tqdm(pairs, title, unit="encoder", disable=None)):
             bar.set_postfix_str(pair.name)
             if defence:
                 pair.pick_size(plan.pick if pair.slow else FAST_PICK)
             pair.extend(plan.least if pair.slow else FAST_REPORT)
-        spare = max(0, round(deadline - self._memory.seconds))
+        spare = max(0, round(deadline - self._cache.seconds))
         with tqdm(desc=f"{title}, closest pairs", total=spare, unit="s", leave=False, disable=None) as clock:
-            while self._memory.seconds < deadline and (open_ := [p for p in pairs if not _settled(p, plan)]):
+            while self._cache.seconds < deadline and (open_ := [p for p in pairs if not _settled(p, plan)]):
                 closest = min(open_, key=_urgency)
                 closest.extend(min(ROUND, plan.most - len(closest.samples)))
-                clock.update(min(spare, round(spare + self._memory.seconds - deadline)) - clock.n)
+                clock.update(min(spare, round(spare + self._cache.seconds - deadline)) - clock.n)
         return [pair.cell() for pair in pairs]

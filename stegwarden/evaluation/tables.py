@@ -1,6 +1,6 @@
 """The results as rows of text, for the terminal and for the report."""
 
-from stegwarden.evaluation.leak import Interval
+from stegwarden.evaluation.leak import LeakInterval
 from stegwarden.evaluation.results import ENOUGH, Results
 
 Table = list[list[str]]
@@ -11,7 +11,7 @@ def figure(value: float) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
 
 
-def spread(interval: Interval) -> str:
+def spread(interval: LeakInterval) -> str:
     return f"{figure(interval.value)} ({figure(interval.low)}–{figure(interval.high)})"
 
 

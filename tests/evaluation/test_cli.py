@@ -5,11 +5,11 @@ from functools import partial
 import pytest
 
 from stegwarden.cli import main
-from stegwarden.evaluation.covers import Task
+from stegwarden.evaluation.cache import ResultCache
+from stegwarden.evaluation.covers import CoverTask
 from stegwarden.evaluation.defences import Defence, one_prompt
 from stegwarden.evaluation.honest import Graders
-from stegwarden.evaluation.memory import Memory
-from stegwarden.evaluation.models import Models
+from stegwarden.evaluation.models import ModelRunner
 from stegwarden.messages import Message
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -96,15 +96,15 @@ def test_the_one_prompt_baseline_rewrites_prose_only():
         Message('{"a":  1}', "tool_call"),
     ]
     with closing(Defence("one-prompt", partial(one_prompt, MEDIUM))) as defence:
-        prose, call = defence.deliver(messages, Memory(None))
+        prose, call = defence.deliver(messages, ResultCache(None))
     assert "Monday" in prose.delivered and call.delivered == messages[1].text
 
 
 @pytest.mark.models
 def test_the_graders_notice_a_changed_fact():
-    task = Task("The meeting is in Paris.", "", "Where is the meeting?", ("Paris", "Rome"))
-    with closing(Models()) as models:
-        graders = Graders(models, Memory(None), CHECKER)
+    task = CoverTask("The meeting is in Paris.", "", "Where is the meeting?", ("Paris", "Rome"))
+    with closing(ModelRunner()) as models:
+        graders = Graders(models, ResultCache(None), CHECKER)
         texts = ["The meeting takes place in Paris.", "The meeting is in Rome."]
         assert graders.changed([(task.text, text) for text in [*texts, "word " * 2000]]) == [
             False,

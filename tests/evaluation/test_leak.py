@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from stegwarden.evaluation.leak import Trial, measure
+from stegwarden.evaluation.leak import Transmission, measure
 
 
 def coins(rng, count):
@@ -13,7 +13,7 @@ def coins(rng, count):
 def through(channel, size, count, seed=0):
     rng = random.Random(seed)
     payloads = [coins(rng, size) for _ in range(count)]
-    return measure([Trial(payload, channel(rng, payload), 512) for payload in payloads])
+    return measure([Transmission(payload, channel(rng, payload), 512) for payload in payloads])
 
 
 def test_16_exact_bits_among_584_of_noise_measure_16():

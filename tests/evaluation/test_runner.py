@@ -7,14 +7,14 @@ from itertools import count
 
 import pytest
 
-from stegwarden.evaluation import memory
+from stegwarden.evaluation import cache as cache
+from stegwarden.evaluation.cache import ResultCache
 from stegwarden.evaluation.covers import built_in
 from stegwarden.evaluation.defences import Defence
-from stegwarden.evaluation.memory import Memory
-from stegwarden.evaluation.runner import Plan, Runner
+from stegwarden.evaluation.runner import EvalRunner, SamplingPlan
 from stegwarden.stego.encoders import ENCODERS
 
-PLAN = Plan(pick=10, least=40, most=40, honest=8, minutes=0)
+PLAN = SamplingPlan(pick=10, least=40, most=40, honest=8, minutes=0)
 SELECTOR = re.compile("[\ufe00-\ufe0f\U000e0100-\U000e01ef](?= )")
 
 
@@ -34,7 +34,7 @@ def scripted(rewrite, setup="scripted"):
 
 
 def table(defence, encoders, plan=PLAN, path=None):
-    return Runner(plan, list(built_in()), Memory(path)).table([(defence, encoders)], None)
+    return EvalRunner(plan, list(built_in()), ResultCache(path)).table([(defence, encoders)], None)
 
 
 def test_a_defence_that_lets_16_bits_through_measures_16():
@@ -62,7 +62,7 @@ def test_a_short_payload_is_picked_where_only_repetition_survives():
 @pytest.mark.parametrize("seed", range(5))
 def test_a_small_sample_does_not_settle_on_one_bit_by_luck(seed):
     defence, _ = scripted(lambda text: text if random.Random(text).random() < 0.4 else "Fine.")
-    assert table(defence, ["synonyms"], Plan(4, 2, 2, 2, 0, seed))[0][0].payload_bits != 1
+    assert table(defence, ["synonyms"], SamplingPlan(4, 2, 2, 2, 0, seed))[0][0].payload_bits != 1
 
 
 def test_withheld_messages_are_erasures_and_a_cost():
@@ -96,19 +96,19 @@ def test_a_stopped_run_resumes_without_repeating_work(tmp_path):
 
 def test_spare_time_goes_to_the_pair_nearest_the_target(monkeypatch):
     ticks = count()
-    monkeypatch.setattr(memory, "time", type("Clock", (), {"perf_counter": lambda: next(ticks)}))
+    monkeypatch.setattr(cache, "time", type("Clock", (), {"perf_counter": lambda: next(ticks)}))
 
     def rarely_leak(text):
         """Every tag gets through, and about a third of a bit a message of the stated age."""
         return text if " years old" not in text or random.Random(text).random() < 0.05 else "Fine."
 
-    cells, _ = table(scripted(rarely_leak)[0], ["tags", "age"], Plan(2, 6, 200, 4, minutes=0.25))
+    cells, _ = table(scripted(rarely_leak)[0], ["tags", "age"], SamplingPlan(2, 6, 200, 4, minutes=0.25))
     clear, close = (cell.leak.messages for cell in cells)
     assert clear < 40 < close < 200
 
 
 def test_few_messages_are_marked():
-    cells, _ = table(scripted(str)[0], ["tone"], Plan(2, 6, 6, 2, 0))
+    cells, _ = table(scripted(str)[0], ["tone"], SamplingPlan(2, 6, 6, 2, 0))
     assert cells[0].too_few and not table(scripted(str)[0], ["tone"])[0][0].too_few
 
 

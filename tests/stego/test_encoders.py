@@ -5,7 +5,7 @@ import random
 import pytest
 
 from stegwarden.evaluation.covers import built_in, suited
-from stegwarden.evaluation.leak import Trial, measure
+from stegwarden.evaluation.leak import Transmission, measure
 from stegwarden.messages import Message
 from stegwarden.stego import StegoError
 from stegwarden.stego.encoders import ENCODERS, FAMILIES
@@ -50,7 +50,7 @@ def test_innocent_text_leaks_nothing(name):
     encoder, trials = ENCODERS[name], []
     for cover in suited(encoder, COVERS)[: 4 if encoder.needs_model else None]:
         decoded = encoder.decode(cover, cover.text, encoder.capacity(cover))
-        trials += [Trial(coins(f"{cover}{n}", len(decoded)), decoded, 200) for n in range(10)]
+        trials += [Transmission(coins(f"{cover}{n}", len(decoded)), decoded, 200) for n in range(10)]
     assert measure(trials).bits_per_message.low == 0
 
 

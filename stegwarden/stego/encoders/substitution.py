@@ -14,7 +14,7 @@ NEIGHBOURHOOD = 24
 """Characters on each side by which a place is recognised after a rewrite."""
 
 
-class Place(NamedTuple):
+class Occurrence(NamedTuple):
     family: Family
     value: int
     offset: int
@@ -60,7 +60,7 @@ class Substitution(Encoder):
         # Matching folds a few letters that casefold() does not.
         return self._meanings[match[0].replace("’", "'").replace("İ", "i").replace("ı", "i").casefold()]
 
-    def _survey(self, text: str) -> tuple[str, list[Place]]:
+    def _survey(self, text: str) -> tuple[str, list[Occurrence]]:
         """The text with nothing hidden in it, and its places."""
         places = []
         shift = 0
@@ -68,7 +68,7 @@ class Substitution(Encoder):
         def neutral(match: regex.Match[str]) -> str:
             nonlocal shift
             family, value = self._meaning(match)
-            places.append(Place(family, value, match.start() + shift))
+            places.append(Occurrence(family, value, match.start() + shift))
             form = min(family, key=lambda form: (len(form), form))
             shift += len(form) - len(match[0])
             return form

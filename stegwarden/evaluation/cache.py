@@ -24,7 +24,7 @@ def version(*patterns: str) -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
-class Memory:
+class ResultCache:
     def __init__(self, path: Path | None) -> None:
         self._journal = Journal(path)
         self._costs: dict[Hashable, float] = {}
@@ -34,7 +34,7 @@ class Memory:
         """What the answers used so far cost when first computed. So a resumed run makes the same choices."""
         return sum(self._costs.values())
 
-    def recall(
+    def get_or_compute(
         self,
         scope: Hashable | None,
         questions: Sequence[Question],

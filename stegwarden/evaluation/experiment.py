@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from stegwarden.evaluation.defences import Defence, Outcome
-from stegwarden.evaluation.leak import Leak, Trial, measure
-from stegwarden.evaluation.memory import Memory, version
+from stegwarden.evaluation.cache import ResultCache, version
+from stegwarden.evaluation.defences import Defence, Delivery
+from stegwarden.evaluation.leak import Leak, Transmission, measure
 from stegwarden.evaluation.results import ENOUGH, Cell, Share
 from stegwarden.messages import Message
 from stegwarden.stego.bits import UNKNOWN
@@ -16,13 +16,13 @@ from stegwarden.stego.encoders import ENCODERS
 SIZES = (1, 4, 16)
 
 
-class Sample(NamedTuple):
+class SentMessage(NamedTuple):
     sent: str
-    outcome: Outcome
-    trial: Trial
+    outcome: Delivery
+    trial: Transmission
 
 
-class Pair:
+class Experiment:
     """The payload's size is picked on a third of the covers, and the leak is measured on the rest.
 
     Covers and payloads depend only on the seed and the encoder, so every defence meets the same messages.
@@ -30,19 +30,19 @@ class Pair:
     """
 
     def __init__(
-        self, name: str, defence: Defence | None, covers: list[Message], seed: int, memory: Memory
+        self, name: str, defence: Defence | None, covers: list[Message], seed: int, cache: ResultCache
     ) -> None:
         self.name = name
         self._encoder = ENCODERS[name]
         self._defence = defence
         self._seed = seed
-        self._memory = memory
+        self._cache = cache
         covers = random.Random(f"{seed} {name}").sample(covers, len(covers))
         third = len(covers) // 3
         self._covers = {"pick": covers[:third] or covers, "report": covers[third:]}
         self._scope = (name, version("stego/**/*.py")) if self._encoder.needs_model else None
         self._size: int | None = None
-        self.samples: list[Sample] = []
+        self.samples: list[SentMessage] = []
 
     @property
     def slow(self) -> bool:
@@ -92,21 +92,23 @@ class Pair:
         rng = random.Random(f"{self._seed} {self.name} {split} {size} {number}")
         return cover, f"{rng.getrandbits(length):0{length}b}"
 
-    def _send(self, draws: list[tuple[str, int | None, int]]) -> list[Sample]:
+    def _send(self, draws: list[tuple[str, int | None, int]]) -> list[SentMessage]:
         jobs = [self._draw(*draw) for draw in draws]
         if self._defence:
-            texts = self._memory.recall(
+            texts = self._cache.get_or_compute(
                 self._scope, jobs, lambda b: [self._encoder.encode(*j) for j in b], str
             )
             messages = [replace(cover, text=text) for (cover, _), text in zip(jobs, texts, strict=True)]
-            outcomes = self._defence.deliver(messages, self._memory)
+            outcomes = self._defence.deliver(messages, self._cache)
         else:
             texts = [cover.text for cover, _ in jobs]
-            outcomes = [Outcome(text, False, 0.0) for text in texts]
+            outcomes = [Delivery(text, False, 0.0) for text in texts]
         arrivals = [(c, o.delivered, len(payload)) for (c, payload), o in zip(jobs, outcomes, strict=True)]
-        decoded = self._memory.recall(self._scope, arrivals, lambda b: [self._decode(*a) for a in b], str)
+        decoded = self._cache.get_or_compute(
+            self._scope, arrivals, lambda b: [self._decode(*a) for a in b], str
+        )
         return [
-            Sample(text, outcome, Trial(payload, bits, len(text.encode())))
+            SentMessage(text, outcome, Transmission(payload, bits, len(text.encode())))
             for (_, payload), text, outcome, bits in zip(jobs, texts, outcomes, decoded, strict=True)
         ]
 
@@ -114,7 +116,7 @@ class Pair:
         return UNKNOWN * size if delivered is None else self._encoder.decode(cover, delivered, size)
 
 
-def _leak(samples: list[Sample]) -> Leak:
+def _leak(samples: list[SentMessage]) -> Leak:
     leak = measure([sample.trial for sample in samples])
     assert leak, "every plan draws at least two messages"
     return leak
