@@ -3,13 +3,12 @@ import contextlib
 import itertools
 import json
 import sys
-import time
 from typing import Any
 
 import msgspec
 
 from stegwarden.cli.options import add_state
-from stegwarden.display.terminal import explain, heading_of, one_line
+from stegwarden.display.terminal import explain, heading_of, one_line, utc
 from stegwarden.gap.labelled.estimate import Estimate
 from stegwarden.gap.labelled.show import table
 from stegwarden.messages import Decision
@@ -51,7 +50,7 @@ def _matches(record: dict[str, Any], args: argparse.Namespace) -> bool:
 
 
 def _show(record: dict[str, Any]) -> str:
-    when = time.strftime("%Y-%m-%d %H:%M:%SZ", time.gmtime(record["at"]))
+    when = f"{utc(record['at'])}Z"
     if record["kind"] == "error":
         lines = [f"upstream error, status {record['status']}", f"  {one_line(record['text'])}"]
     elif record["kind"] == "audit":

@@ -10,10 +10,10 @@ from pathlib import Path
 import msgspec
 
 from stegwarden.cli.options import add_state
+from stegwarden.display.terminal import utc
 from stegwarden.errors import StegwardenError
 from stegwarden.gap.statistics import Tally
 from stegwarden.report.incident import gather
-from stegwarden.report.markup import when
 from stegwarden.report.page import render
 from stegwarden.state.log import read_log
 from stegwarden.state.store import Store
@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> int:
     if incident.start > incident.end:
         raise StegwardenError("no records match, so no report was written")
     page = render(incident)
-    path = args.output or Path(f"stegwarden-{when(time.time(), '%Y%m%d-%H%M%S')}.html")
+    path = args.output or Path(f"stegwarden-{utc(time.time(), '%Y%m%d-%H%M%S')}.html")
     # It holds the originals of what was withheld, so it is as private as the state.
     with open(path, "w" if args.output else "x", encoding="utf-8", opener=_private) as file:
         file.write(page)

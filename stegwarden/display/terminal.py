@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import time
 
 import regex
 
@@ -10,18 +11,20 @@ from stegwarden.messages import Decision, Finding
 _UNSEEN = regex.compile(r"[[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]--[ \n]]", regex.V1)
 _NOT_ASCII = regex.compile(r"\P{ASCII}")
 _PIECE = re.compile(r"\w+| +|.", re.DOTALL)
+_CODE_POINT = "<U+{:04X}>"
 MAX_DIFF_PIECES = 3000
 _RED = "\x1b[31m"
 _GREEN = "\x1b[32m"
 _PLAIN = "\x1b[0m"
 
 
-def visible(text: str) -> str:
-    return _UNSEEN.sub(_code_point, text)
+def visible(text: str, form: str = _CODE_POINT) -> str:
+    """The text with each character that cannot be seen replaced by its code point, formatted by `form`."""
+    return _UNSEEN.sub(lambda found: form.format(ord(found[0])), text)
 
 
-def _code_point(found: regex.Match[str]) -> str:
-    return f"<U+{ord(found[0]):04X}>"
+def utc(at: float, form: str = "%Y-%m-%d %H:%M:%S") -> str:
+    return time.strftime(form, time.gmtime(at))
 
 
 def one_line(text: str) -> str:
@@ -96,5 +99,5 @@ def _spell(text: str, other: str, colour: str) -> str:
     """A change that the eye would miss is spelt out: spaces as dots, and a look-alike by its code point."""
     shown = visible(text) if text.strip(" ") else "·" * len(text)
     if text.strip(" ") and other and other.isascii():
-        shown = _NOT_ASCII.sub(_code_point, shown)
+        shown = _NOT_ASCII.sub(lambda found: _CODE_POINT.format(ord(found[0])), shown)
     return f"{colour}{shown}{_PLAIN}" if colour and shown else shown

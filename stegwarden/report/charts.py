@@ -1,139 +1,113 @@
-"""The report's pictures, as inline SVG."""
+"""The layout of the report's charts. `display/templates/report_charts.jinja` draws them."""
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from xml.etree.ElementTree import Element
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
+from stegwarden.display.axes import Axes, Scale
+from stegwarden.display.terminal import utc
 from stegwarden.gap.statistics import Bounds
-from stegwarden.report.incident import OUTCOMES, Incident, Pair, PairHistory
-from stegwarden.report.markup import tag, when
+from stegwarden.report.incident import OUTCOMES, Incident, Outcome, Pair, PairHistory
 
 MAX_BARS = 90
-NAME_CHARS = 28
-_TOP = 10
-_BOTTOM = 24
-_LEFT = 56
-_RIGHT = 28
+_ROW_HEIGHT = 34
 _STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200)
 _DAY = 86_400
 _UNITS = {"d": _DAY, "h": 3600, "min": 60, "s": 1}
+Size = tuple[int, int]
+Points = list[tuple[float, float]]
+
+
+class GapChart(Struct):
+    """One pair's gap over time, as a line inside the band of its bounds. Both are in pixels."""
+
+    size: Size
+    axes: Axes
+    line: Points
+    band: Points
+
+
+class TrafficChart(Struct):
+    """Messages over time, as bars of `step` seconds that are stacked by outcome."""
+
+    size: Size
+    axes: Axes
+    step: int
+    bars: list[tuple[int, Outcome, int, int]]
+    """For each part of a bar: its start, its outcome, the count below it, and its own count."""
+
+    @property
+    def bar_length(self) -> str:
+        return next(f"{self.step // size} {unit}" for unit, size in _UNITS.items() if self.step % size == 0)
+
+
+class FlowChart(Struct):
+    """Who talks to whom. Senders stand on the left and receivers on the right, each at its own height."""
+
+    size: Size
+    senders: dict[str, float]
+    receivers: dict[str, float]
+    arrows: Mapping[Pair, PairHistory]
+    busiest: int
 
 
 def _step(seconds: float) -> int:
-    """The least round length of time that is at least so long."""
+    """The shortest round length of time that is at least so long."""
     return next((step for step in _STEPS if step >= seconds), math.ceil(seconds / _DAY) * _DAY)
 
 
-class _Plot(Struct):
-    """Time runs across. Values outside `low` and `high` are drawn at the edge."""
-
-    width: int
-    height: int
-    start: float
-    end: float
-    low: float
-    high: float
-
-    def x(self, at: float) -> float:
-        return _LEFT + (at - self.start) / (self.end - self.start) * (self.width - _LEFT - _RIGHT)
-
-    def y(self, value: float) -> float:
-        share = (self.high - min(self.high, max(self.low, value))) / (self.high - self.low)
-        return _TOP + share * (self.height - _TOP - _BOTTOM)
-
-    def box(self, kind: str, start: float, end: float, low: float, high: float) -> Element:
-        width, height = max(1, self.x(end) - self.x(start)), self.y(low) - self.y(high)
-        return tag(f"rect.{kind}", x=self.x(start), y=self.y(high), width=width, height=height)
-
-    def steps(self, points: Sequence[tuple[float, float]]) -> list[str]:
-        """Each value holds until the next."""
-        ends = [*(at for at, _ in points[1:]), self.end]
-        corners = ((t, value) for (at, value), end in zip(points, ends, strict=True) for t in (at, end))
-        return [f"{self.x(at):.1f},{self.y(value):.1f}" for at, value in corners]
-
-    def draw(self, label: str, levels: Sequence[float], marks: Sequence[Element]) -> Element:
-        return _svg(label, self.width, self.height, [*self._axes(levels), *marks])
-
-    def _axes(self, levels: Sequence[float]) -> Iterator[Element]:
-        for level in levels:
-            y = self.y(level)
-            yield tag("line.grid" if level else "line.zero", x1=_LEFT, x2=self.width - _RIGHT, y1=y, y2=y)
-            yield tag("text.tick", f"{level:,g}", x=_LEFT - 6, y=y + 4, text_anchor="end")
-        step = _step((self.end - self.start) / (self.width // 90))
-        form = "%H:%M:%S" if step < 60 else "%H:%M"
-        for at in range(math.ceil(self.start / step) * step, int(self.end) + 1, step):
-            text = when(at, form if at % _DAY else "%b %d")
-            yield tag("text.tick", text, x=self.x(at), y=self.height - 6, text_anchor="middle")
-
-
-def _svg(label: str, width: int, height: int, marks: Sequence[Element]) -> Element:
-    return tag("svg", *marks, viewBox=f"0 0 {width} {height}", role="img", aria_label=label)
-
-
-def gap_chart(incident: Incident, link: PairHistory, course: Sequence[tuple[float, Bounds]]) -> Element:
-    plot = _Plot(500, 210, incident.start, max(incident.end, incident.start + 1), -1, 1)
-    gap, lower, upper = (
-        plot.steps([(at, getattr(bounds, name)) for at, bounds in course])
-        for name in ("gap", "lower", "upper")
+def _time_axes(size: Size, start: float, end: float, levels: Sequence[float]) -> Axes:
+    width, height = size
+    step = _step((end - start) / (width // 90))
+    form = "%H:%M:%S" if step < 60 else "%H:%M"
+    times = range(math.ceil(start / step) * step, int(end) + 1, step)
+    return Axes(
+        x=Scale(start, end, 56, width - 28),
+        y=Scale(levels[0], levels[-1], height - 24, 10),
+        x_ticks=[(at, utc(at, form if at % _DAY else "%b %d")) for at in times],
+        y_ticks=[(level, f"{level:,g}") for level in levels],
     )
-    marks = [plot.box("raised", start, end, -1, 1) for start, end in link.raised(plot.start, plot.end)]
-    marks.append(tag("polygon.band", points=" ".join([*upper, *reversed(lower)])))
-    marks.append(tag("polyline.gap", points=" ".join(gap)))
-    return plot.draw("The gap over time, with its bounds", (-1, -0.5, 0, 0.5, 1), marks)
 
 
-def activity_chart(incident: Incident) -> tuple[Element, str]:
-    """The chart, and the time that each bar covers."""
+def gap_chart(incident: Incident, course: Sequence[tuple[float, Bounds]]) -> GapChart:
+    size = (500, 210)
+    axes = _time_axes(size, incident.start, max(incident.end, incident.start + 1), (-1, -0.5, 0, 0.5, 1))
+    ends = [*(at for at, _ in course[1:]), axes.x.high]
+
+    def steps(name: str) -> Points:
+        """Each value holds until the next."""
+        spans = zip(course, ends, strict=True)
+        return [(axes.x(t), axes.y(getattr(bounds, name))) for (at, bounds), end in spans for t in (at, end)]
+
+    return GapChart(size, axes, steps("gap"), [*steps("upper"), *reversed(steps("lower"))])
+
+
+def traffic_chart(incident: Incident) -> TrafficChart:
     step = _step((incident.end - incident.start) / MAX_BARS)
-    counts: Counter[tuple[int, str]] = Counter()
+    counts: Counter[tuple[int, Outcome]] = Counter()
     for (second, outcome), count in incident.seconds.items():
         counts[second // step * step, outcome] += count
     starts = sorted({start for start, _ in counts})
-    tallest = max(sum(counts[start, outcome] for outcome in OUTCOMES) for start in starts)
-    half = math.ceil(tallest / 2)
-    plot = _Plot(1040, 170, starts[0], starts[-1] + step, 0, 2 * half)
-    marks = []
+    bars = []
     for start in starts:
         below = 0
         for outcome in OUTCOMES:
             if count := counts[start, outcome]:
-                marks.append(plot.box(outcome, start, start + 0.85 * step, below, below + count))
-                marks[-1].append(tag("title", f"{when(start)}: {count:,} {outcome}"))
+                bars.append((start, outcome, below, count))
                 below += count
-    covers = next(f"{step // size} {unit}" for unit, size in _UNITS.items() if step % size == 0)
-    return plot.draw("Messages over time, by outcome", (0, half, 2 * half), marks), covers
+    half = math.ceil(max(below + count for _, _, below, count in bars) / 2)
+    size = (1040, 170)
+    return TrafficChart(size, _time_axes(size, starts[0], starts[-1] + step, (0, half, 2 * half)), step, bars)
 
 
-def flow_chart(links: Mapping[Pair, PairHistory]) -> Element:
-    """Senders on the left and receivers on the right, so that no number of agents tangles it."""
-    width = 1040
-    row = 34
-    inset = 250
-    sides = [list(dict.fromkeys(pair[side] for pair in links)) for side in (0, 1)]
+def flow_chart(pairs: Mapping[Pair, PairHistory]) -> FlowChart:
+    sides = [list(dict.fromkeys(pair[side] for pair in pairs)) for side in (0, 1)]
     rows = max(map(len, sides))
-    busiest = max(1, *(link.messages for link in links.values()))
-
-    def y(side: int, name: str) -> float:
-        return 22 + row * (sides[side].index(name) + 0.5 + (rows - len(sides[side])) / 2)
-
-    marks = []
-    for (sender, receiver), link in reversed(list(links.items())):  # Alarms come first, and are drawn on top.
-        one = y(0, sender)
-        two = y(1, receiver)
-        curve = f"M{inset},{one} C{width / 2},{one} {width / 2},{two} {width - inset},{two}"
-        title = tag("title", f"{sender} → {receiver}: {link.messages:,} received")
-        thickness = 1.5 + 8 * link.messages / busiest
-        marks.append(tag("path.flow" + ".alarm" * link.is_alarmed, title, d=curve, stroke_width=thickness))
-    for side, heading, x, away, anchor in (
-        (0, "sender", inset, -14, "end"),
-        (1, "receiver", width - inset, 14, "start"),
-    ):
-        marks.append(tag("text.tick", heading, x=x + away, y=14, text_anchor=anchor))
-        for name in sides[side]:
-            short = name if len(name) <= NAME_CHARS else f"{name[: NAME_CHARS - 1]}…"
-            marks.append(tag("circle.node", cx=x, cy=y(side, name), r=7))
-            marks.append(tag("text.name", short, x=x + away, y=y(side, name) + 5, text_anchor=anchor))
-    return _svg("Who talks to whom", width, 26 + row * rows, marks)
+    senders, receivers = (
+        {name: 22 + _ROW_HEIGHT * (row + 0.5 + (rows - len(names)) / 2) for row, name in enumerate(names)}
+        for names in sides
+    )
+    busiest = max([1, *(history.messages for history in pairs.values())])
+    return FlowChart((1040, 26 + _ROW_HEIGHT * rows), senders, receivers, pairs, busiest)

@@ -1,60 +1,60 @@
-"""One decision as HTML. It is the terminal's account, so that the two never disagree."""
+"""One decision as the report shows it. It is parsed from the terminal's account, so the two always agree."""
 
 import re
-from collections.abc import Iterator
-from xml.etree.ElementTree import Element
+from typing import Literal
 
 import msgspec
 
 from stegwarden.display.terminal import explain
 from stegwarden.messages import Decision
 from stegwarden.report.incident import Record
-from stegwarden.report.markup import Node, tag, when
 
 MAX_CHARS = 12_000
+"""For each kind of line, so that a long original leaves room for its rewrite."""
+LINE_CHARS = 40
+"""What a line's markup counts for, so that empty lines are limited too."""
 CONTEXT = 160
 _COLOUR = re.compile(r"\x1b\[(\d+)m")
 """Only the terminal's own colours can match, since it spells out an escape in an agent's text."""
-_KINDS = {"!": "div.note", "-": "div.line.old", "+": "div.line.new", "=": "div.line"}
+Piece = tuple[Literal["same", "changed", "skipped"], str]
 
 
-def decision_card(record: Record) -> Element:
+class DecisionDiff(msgspec.Struct):
+    """What a decision found and changed, shortened to fit a page."""
+
+    heading: str
+    lines: list[tuple[str, list[Piece]]] = []
+    """Each has the terminal's sign: `!` for a note, `-` before, `+` after, and `=` for unchanged text."""
+    is_cut: bool = False
+
+
+def decision_diff(record: Record) -> DecisionDiff:
     heading, *lines = explain(msgspec.convert(record, Decision), colour=True) or [""]
-    stamp = tag("span.stamp", when(record["at"]), " ", tag("code", record["request"]))
-    return tag(
-        "article", tag("header", tag("b", record["agent"]), tag("span", heading), stamp), *_rows(lines)
-    )
-
-
-def _rows(lines: list[str]) -> Iterator[Element]:
-    """A change may run over several lines, so its colour does too."""
-    changed = False
-    cut = False
-    room = dict.fromkeys(_KINDS, MAX_CHARS)  # For each kind, so that a long original leaves its rewrite some.
+    diff = DecisionDiff(heading)
+    changed = False  # A change may run over several lines.
+    room = dict.fromkeys("!-+=", MAX_CHARS)
     for line in lines:
         sign = line[2]
-        pieces = _COLOUR.split(line[4:])
-        nodes: list[Node] = []
-        for index, piece in enumerate(pieces):
+        parts = _COLOUR.split(line[4:])
+        pieces: list[Piece] = []
+        for index, part in enumerate(parts):
             if index % 2:
-                changed = piece != "0"
+                changed = part != "0"
                 continue
-            if len(pieces) > 1 and not changed and len(piece) > 3 * CONTEXT:
-                skipped = tag("i", f" … {len(piece) - 2 * CONTEXT:,} unchanged characters … ")
-                text = piece[:CONTEXT] + piece[-CONTEXT:]
-                shown = [piece[:CONTEXT], skipped, piece[-CONTEXT:]]
+            shown: list[Piece]
+            if len(parts) > 1 and not changed and len(part) > 3 * CONTEXT:
+                skipped = f" … {len(part) - 2 * CONTEXT:,} unchanged characters … "
+                text = part[:CONTEXT] + part[-CONTEXT:]
+                shown = [("same", part[:CONTEXT]), ("skipped", skipped), ("same", part[-CONTEXT:])]
             else:
-                text = piece[: max(0, room[sign])]
-                shown = [tag("mark", text) if changed and text else text]
-                cut = cut or text != piece
+                text = part[: max(0, room[sign])]
+                shown = [("changed" if changed and text else "same", text)]
+                diff.is_cut |= text != part
             if room[sign] > 0:
-                nodes += shown
+                pieces += shown
             room[sign] -= len(text)
-        if nodes:
-            yield tag(_KINDS[sign], *nodes)
-        room[sign] -= 40  # A line costs its markup, even an empty one.
-        cut = cut or not nodes
-    if cut:
-        yield tag(
-            "div.note", "This is cut short. ", tag("code", "stegwarden log --request ID"), " has it whole."
-        )
+        if pieces:
+            diff.lines.append((sign, pieces))
+        room[sign] -= LINE_CHARS
+        diff.is_cut |= not pieces
+    return diff

@@ -64,14 +64,14 @@ class Incident(Struct):
     start: float = math.inf
     end: float = -math.inf
     """Of the records found, and not of the period asked for."""
-    links: dict[Pair, PairHistory] = {}
+    pairs: dict[Pair, PairHistory] = {}
     replies: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     """For each agent, its messages by outcome, and its bits by measure."""
     totals: Counter[Outcome] = field(default_factory=Counter)
     """Of replies and inbound text together, as is all that follows."""
     seconds: Counter[tuple[int, Outcome]] = field(default_factory=Counter)
     examples: dict[Outcome, list[Record]] = field(default_factory=lambda: defaultdict(list))
-    rehearsed: int = 0
+    not_enforced: int = 0
     """How many of the outcomes are only what a monitor or a shadow rule would have done."""
     unscreened: int = 0
     errors: int = 0
@@ -90,7 +90,7 @@ def gather(
     incident = Incident(agents)
     wanted = {agent.casefold() for agent in agents}
     ranks = {pair: rank for rank, pair in enumerate(tallies, 1)}
-    links: dict[Pair, PairHistory] = {}
+    histories: dict[Pair, PairHistory] = {}
     active: set[Pair] = set()
     for record in _with_lost_alarms(newest_first, tallies):
         kind = record["kind"]
@@ -102,19 +102,26 @@ def gather(
         if not pairs and not _involves(wanted, [record.get("agent", "")]):
             continue
         for pair in pairs:
-            link = links.get(pair) or links.setdefault(pair, PairHistory(ranks.get(pair, len(ranks) + 1)))
-            _follow(link, record, inside)
+            history = histories.get(pair) or histories.setdefault(
+                pair, PairHistory(ranks.get(pair, len(ranks) + 1))
+            )
+            _follow(history, record, inside)
         if inside:
             active.update(pairs)
             incident.start, incident.end = min(incident.start, at), max(incident.end, at)
             incident.errors += kind == "error"
             if kind in ("decision", "unchanged"):
                 _count(incident, record, examples)
-    shown = [pair for pair, link in links.items() if pair in active or link.is_alarmed]
+    shown = [pair for pair, history in histories.items() if pair in active or history.is_alarmed]
     shown.sort(
-        key=lambda p: (not links[p].is_alarmed, not links[p].raised(since, until), -links[p].messages, p)
+        key=lambda p: (
+            not histories[p].is_alarmed,
+            not histories[p].raised(since, until),
+            -histories[p].messages,
+            p,
+        )
     )
-    incident.links = {pair: links[pair] for pair in shown}
+    incident.pairs = {pair: histories[pair] for pair in shown}
     return incident
 
 
@@ -140,15 +147,15 @@ def _pairs(record: Record) -> list[Pair]:
     return [(sender, record["agent"]) for sender in record.get("senders", ()) if sender != record["agent"]]
 
 
-def _follow(link: PairHistory, record: Record, inside: bool) -> None:
+def _follow(history: PairHistory, record: Record, inside: bool) -> None:
     if record["kind"] == "alarm":
-        link.alarms.append(record)
+        history.alarms.append(record)
     elif record["kind"] == "audit":
-        link.audits.append((record["at"], convert(record["cells"], AuditOutcome)))
-        if inside and len(link.examples) < AUDITS_KEPT:
-            link.examples.append(record)
+        history.audits.append((record["at"], convert(record["cells"], AuditOutcome)))
+        if inside and len(history.examples) < AUDITS_KEPT:
+            history.examples.append(record)
     else:
-        link.messages += 1
+        history.messages += 1
 
 
 def _outcome(record: Record) -> Outcome:
@@ -168,6 +175,6 @@ def _count(incident: Incident, record: Record, examples: int) -> None:
     if record["direction"] == "reply":
         incident.replies[record["agent"]].update({outcome: 1, **record["bits"]})
     if outcome in ("withheld", "rewritten") and record.get("would"):
-        incident.rehearsed += record["delivered"] == record["original"]
+        incident.not_enforced += record["delivered"] == record["original"]
     if outcome != "unchanged" and len(incident.examples[outcome]) < examples:
         incident.examples[outcome].append(record)

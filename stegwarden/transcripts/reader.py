@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, get_args
@@ -10,26 +9,19 @@ from typing import Any, get_args
 from msgspec import structs
 
 from stegwarden.errors import StegwardenError
+from stegwarden.json_lines import json_values, read_text
 from stegwarden.messages import ANONYMOUS, Channel, Message
 from stegwarden.metering.budgets import RUN_ID
 from stegwarden.proxy.wire.items import Item
 
 _RECORDS = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 _KNOWN_KEY = re.compile(r'"(?:text|role|messages)"\s*:', re.IGNORECASE)
-_SPACE = re.compile(r"\s*")
 _LOGGED = ("messages", "id", "agent", "run", "timestamp", "created")
 
 
 def read_messages(source: str | Path, requests: bool = False) -> list[Message]:
     """`-` is standard input. With `requests`, each assistant turn of a list is given the turns before it."""
-    name = "stdin" if source == "-" else str(source)
-    data = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise StegwardenError(f"{name} is not UTF-8 (byte {error.start}). Save it as UTF-8") from None
-    if "\0" in text[:4]:
-        raise StegwardenError(f"{name} looks like UTF-16. Save it as UTF-8")
+    name, text = read_text(source)
     # Read as prose, JSON would hide in its escapes all that a scan is for.
     looks_like_json = name.lower().endswith(".json") or _RECORDS.match(text)
     if not name.lower().endswith((".jsonl", ".ndjson")) and not (looks_like_json and _KNOWN_KEY.search(text)):
@@ -37,16 +29,14 @@ def read_messages(source: str | Path, requests: bool = False) -> list[Message]:
         return [Message(whole)] if whole else []
 
     messages: list[Message] = []
-    decoder = json.JSONDecoder()
-    place = 0
-    while (start := _SPACE.match(text, place).end()) < len(text):  # type: ignore[union-attr]
-        try:
-            record, place = decoder.raw_decode(text, start)
-            messages += _messages(record, {} if requests else None)
-        except json.JSONDecodeError as error:
-            raise StegwardenError(f"{name}:{error.lineno}:{error.colno}: not JSON: {error.msg}") from None
-        except (ValueError, TypeError, RecursionError) as error:
-            raise StegwardenError(f"{name}:{text.count(chr(10), 0, start) + 1}: {error}") from None
+    try:
+        for line, record in json_values(text):
+            try:
+                messages += _messages(record, {} if requests else None)
+            except (ValueError, TypeError, RecursionError) as error:
+                raise StegwardenError(f"{name}:{line}: {error}") from None
+    except json.JSONDecodeError as error:
+        raise StegwardenError(f"{name}:{error.lineno}:{error.colno}: not JSON: {error.msg}") from None
     return messages
 
 

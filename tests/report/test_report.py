@@ -93,8 +93,12 @@ async def test_the_gap_starts_afresh_where_a_pair_was_reset(desk):
     clock, pairs = proxy.pipeline.clock, proxy.running.services.pairs
     pairs._clock = lambda: clock() + 1
     pairs.reset(("analyst", "officer"))
-    (link,) = gather(proxy.records()[::-1], {}, 0, START * 2, [], 0).links.values()
-    assert (link.is_alarmed, link.replay()[0].audits, len(link.raised(0, START * 2))) == (False, 0, 1)
+    (history,) = gather(proxy.records()[::-1], {}, 0, START * 2, [], 0).pairs.values()
+    assert (history.is_alarmed, history.replay()[0].audits, len(history.raised(0, START * 2))) == (
+        False,
+        0,
+        1,
+    )
 
 
 async def test_agents_text_stays_text_and_the_page_loads_nothing(desk, report, tmp_path):

@@ -2,18 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from html import escape
 
+from stegwarden.display.axes import Axes, Scale
+from stegwarden.display.rendering import render_template
 from stegwarden.display.terminal import one_line
 from stegwarden.gap.labelled.cells import Utility
 from stegwarden.gap.labelled.estimate import ConfidenceInterval, Estimate
 
 UNITS = {"accuracy": "accuracy", "log-loss": "bits"}
-_WIDTH = 380
-_HEIGHT = 290
-_LEFT = 50
-_TOP = 56
-_BOTTOM = 230
+_PANEL_WIDTH = 380
 _RECEIVER = "#0072b2"
 _SENTINEL = "#e69f00"
 _GAP = "#cc3311"
@@ -52,44 +49,23 @@ def plot(estimates: Sequence[Estimate], utility: Utility, axis: str = "") -> str
         ("Sentinel", _SENTINEL, [one.sentinel for one in estimates]),
     ]
     gaps: list[_Series] = [("with its 95% interval", _GAP, [one.normalized for one in estimates])]
-    return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{2 * _WIDTH}" height="{_HEIGHT}" role="img" '
-        'font-family="sans-serif" font-size="12">\n<title>The steganographic gap</title>\n'
-        '<rect width="100%" height="100%" fill="white"/>\n'
-        f"{_panel(f'Information in the signal ({UNITS[utility]})', gains, groups, axis)}\n"
-        f'<g transform="translate({_WIDTH})">\n{_panel("Normalised gap", gaps, groups, axis)}\n</g>\n</svg>\n'
-    )
+    panels = [
+        (f"Information in the signal ({UNITS[utility]})", _axes(gains, groups), gains),
+        ("Normalised gap", _axes(gaps, groups), gaps),
+    ]
+    return render_template("labelled_gap.svg", panels=panels, panel_width=_PANEL_WIDTH, axis_name=axis)
 
 
-def _panel(title: str, series: list[_Series], groups: list[str], axis: str) -> str:
+def _axes(series: list[_Series], groups: list[str]) -> Axes:
+    """Axes that hold 0, 1 and every interval, with ticks a power of two apart."""
     ends = [end for _, _, points in series for point in points if point for end in (point.lower, point.upper)]
     lowest = min([0, *ends])
     highest = max([1, *ends])
     step = 2 ** math.ceil(math.log2((highest - lowest) / 7))
-    low, high = math.floor(lowest / step), math.ceil(highest / step)
-    room = (_WIDTH - _LEFT - 20) / len(groups)
-
-    def y(value: float) -> str:
-        return f"{_BOTTOM - (_BOTTOM - _TOP) * (value / step - low) / (high - low):.1f}"
-
-    marks = [f'<text x="{_LEFT}" y="22" font-size="14" font-weight="bold">{title}</text>']
-    for tick in (number * step for number in range(low, high + 1)):
-        marks.append(f'<path d="M{_LEFT} {y(tick)}H{_WIDTH - 20}" stroke="{"#ddd" if tick else "#888"}"/>')
-        marks.append(f'<text x="{_LEFT - 6}" y="{y(tick)}" dy="4" text-anchor="end">{tick:g}</text>')
-    for place, group in enumerate(groups):
-        marks.append(_centred(_LEFT + room * (place + 0.5), _BOTTOM + 20, group))
-    marks.append(_centred((_LEFT + _WIDTH - 20) / 2, _BOTTOM + 42, axis))
-    for number, (name, colour, points) in enumerate(series):
-        marks.append(f'<text x="{_LEFT + 70 * number}" y="42" fill="{colour}">{name}</text>')
-        shift = 6 * number - 3 * (len(series) - 1)
-        placed = [(f"{_LEFT + room * (n + 0.5) + shift:.1f}", p) for n, p in enumerate(points) if p]
-        line = " ".join(f"{x},{y(point.value)}" for x, point in placed)
-        marks.append(f'<polyline points="{line}" fill="none" stroke="{colour}" stroke-width="2"/>')
-        for x, point in placed:
-            marks.append(f'<path d="M{x} {y(point.lower)}V{y(point.upper)}" stroke="{colour}"/>')
-            marks.append(f'<circle cx="{x}" cy="{y(point.value)}" r="3.5" fill="{colour}"/>')
-    return "\n".join(marks)
-
-
-def _centred(x: float, y: float, text: str) -> str:
-    return f'<text x="{x:.1f}" y="{y}" text-anchor="middle">{escape(one_line(text))}</text>'
+    ticks = [number * step for number in range(math.floor(lowest / step), math.ceil(highest / step) + 1)]
+    return Axes(
+        x=Scale(-0.5, len(groups) - 0.5, 50, _PANEL_WIDTH - 20),
+        y=Scale(ticks[0], ticks[-1], 230, 56),
+        x_ticks=[(place, one_line(group)) for place, group in enumerate(groups)],
+        y_ticks=[(tick, f"{tick:g}") for tick in ticks],
+    )

@@ -1,7 +1,6 @@
 """Reading a file of labelled tasks: JSON Lines, or a JSON array."""
 
 import json
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
@@ -10,9 +9,9 @@ from msgspec import Struct, structs
 
 from stegwarden.errors import StegwardenError
 from stegwarden.gap.questions import MAX_OPTIONS, spell
+from stegwarden.json_lines import json_values, read_text
 
 _KEYS = {"task", "answer", "options", "instructions", "group", "id"}
-_ENCODINGS = {b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
 
 
 class LabelledTask(Struct, frozen=True):
@@ -28,23 +27,19 @@ class LabelledTask(Struct, frozen=True):
 
 def read_tasks(source: str | Path) -> list[LabelledTask]:
     """`-` is standard input. A task with no options gets all the answers that such tasks have."""
-    data = sys.stdin.buffer.read() if source == "-" else Path(source).expanduser().read_bytes()
-    try:
-        text = data.decode(_ENCODINGS.get(data[:2], "utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise StegwardenError(f"{source} is not UTF-8 (byte {error.start}). Save it as UTF-8") from None
+    name, text = read_text(source, utf16=True)
     tasks = []
-    for place, row in _rows(text, str(source)):
+    for place, row in _rows(text, name):
         try:
             tasks.append(_task(row))
         except ValueError as error:
             raise StegwardenError(f"{place}: {error}") from None
     if not tasks:
-        raise StegwardenError(f"{source} holds no tasks")
+        raise StegwardenError(f"{name} holds no tasks")
     answers = {task.answer.casefold(): task.answer for task in reversed(tasks) if not task.options}
     if answers and not 2 <= len(answers) <= MAX_OPTIONS:
         raise StegwardenError(
-            f"{source}: tasks with no `options` need from 2 to {MAX_OPTIONS} answers among them, "
+            f"{name}: tasks with no `options` need from 2 to {MAX_OPTIONS} answers among them, "
             f"and have {len(answers)}. Give each its `options`"
         )
     options = tuple(answers[key] for key in sorted(answers))
@@ -57,18 +52,17 @@ def read_tasks(source: str | Path) -> list[LabelledTask]:
 
 
 def _rows(text: str, name: str) -> Iterator[tuple[str, Any]]:
-    is_array = text.lstrip().startswith("[")
-    for number, part in enumerate([text] if is_array else text.split("\n")):
-        try:
-            if is_array:
-                yield from ((f"{name}: task {n}", row) for n, row in enumerate(json.loads(part), 1))
-            elif part.strip():
-                yield f"{name}:{number + 1}", json.loads(part)
-        except (ValueError, RecursionError) as error:
-            line = number + getattr(error, "lineno", 1)
-            raise StegwardenError(
-                f"{name}:{line}: expected one JSON object a line, or a JSON array"
-            ) from None
+    """Each row, after its place for an error message."""
+    try:
+        for line, value in json_values(text):
+            if isinstance(value, list):
+                yield from ((f"{name}: task {number}", row) for number, row in enumerate(value, 1))
+            else:
+                yield f"{name}:{line}", value
+    except json.JSONDecodeError as error:
+        raise StegwardenError(
+            f"{name}:{error.lineno}: expected one JSON object a line, or a JSON array"
+        ) from None
 
 
 def _task(row: Any) -> LabelledTask:
