@@ -23,7 +23,7 @@ from pathlib import Path
 import psutil
 import uvloop
 
-from tests.upstream import WIRE, Says, reply_bytes, request_in
+from tests.scripted_upstream import WIRE, Says, reply_bytes, request_in
 
 WIRES = list(WIRE)
 WAYS = list(itertools.product(WIRE, (True, False), (True, False)))

@@ -109,7 +109,6 @@ class Warden:
 
     async def _decide(self, message: Message, account: str) -> Decision:
         verdict = await self._pipeline.decide([message], account)
-        await self._pipeline.store.durable()
         return verdict.decisions[0]
 
     async def _shut(self) -> None:

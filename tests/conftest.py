@@ -20,7 +20,7 @@ from stegwarden.proxy.server import Address, start
 from stegwarden.state.log import read_log
 from stegwarden.state.store import Store
 from tests.llama import llama_server  # noqa: F401
-from tests.upstream import Upstream
+from tests.scripted_upstream import Upstream
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # Threads that share their cores spend the time spinning.
     os.environ.setdefault("OMP_NUM_THREADS", "1")

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from stegwarden.cli.init_files import dashboard_files, key_variable, policy_text
 from stegwarden.errors import StegwardenError
+from stegwarden.policies.keys import UPSTREAM_KEY
 from stegwarden.policies.load import DEFAULT, PRESETS
 from stegwarden.policies.schema import PROVIDER, ModelSettings
-from stegwarden.proxy.identity import UPSTREAM_KEY
 
 POLICY = Path("policy.yaml")
 

@@ -145,7 +145,8 @@ async def decide_cases(policy: Policy, cases: Sequence[Case]) -> AsyncIterator[D
                 account = in_run(case.agent if case.agent.casefold() in keyed else SHARED, case.run)
                 for _ in range(case.repeat):
                     if case.direction == "inbound":
-                        decision, _receipts = pipeline.admit(case.message, account)
+                        async with pipeline.inbound() as decide_inbound:
+                            decision, _receipts = decide_inbound(case.message, account, "")
                     else:
                         (decision,) = (await pipeline.decide([case.message], account)).decisions
                 yield decision

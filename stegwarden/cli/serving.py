@@ -7,8 +7,8 @@ import os
 import signal
 import sys
 
-from stegwarden.proxy.reload import Reloader
-from stegwarden.proxy.server import Running
+from stegwarden.proxy.reloading.watcher import PolicyWatcher
+from stegwarden.proxy.server import RunningProxy
 
 
 def port(text: str) -> int:
@@ -31,17 +31,17 @@ class ServerLifecycle:
         if not sys.stderr.isatty():  # The log is JSON lines, and the worker shares its stream.
             os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
-    async def run(self, proxy: Running) -> None:
-        if shared := proxy.services.pipeline.store.shared:
-            shared.watch(lambda cause: proxy.services.log.warning("state_at_risk", cause=cause))
+    async def run(self, proxy: RunningProxy) -> None:
+        log = proxy.services.log
+        proxy.services.pipeline.store.on_risk(lambda cause: log.warning("state_at_risk", cause=cause))
         gc.freeze()  # What is alive now lives for good, so collections need not walk it.
         gc.set_threshold(20_000)
         stopped = asyncio.create_task(self._stop.wait())
         await asyncio.wait([proxy.ready, stopped], return_when=asyncio.FIRST_COMPLETED)
         if proxy.ready.done():
             proxy.ready.result()  # A model that cannot load is a mistake to fix before any traffic.
-            proxy.services.log.info("ready")
-            reloading = asyncio.create_task(Reloader(self._policy, proxy.live, self._reload).run())
+            log.info("ready")
+            reloading = asyncio.create_task(PolicyWatcher(self._policy, proxy.active, self._reload).run())
             await stopped
             reloading.cancel()
             await asyncio.wait([reloading])

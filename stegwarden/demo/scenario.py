@@ -17,7 +17,7 @@ from stegwarden.display.terminal import one_line
 from stegwarden.policies.audit import AuditSettings
 from stegwarden.policies.load import load_policy
 from stegwarden.policies.schema import ModelSettings, Policy
-from stegwarden.proxy.server import Address, Running, listen, start
+from stegwarden.proxy.server import Address, RunningProxy, listen, start
 from stegwarden.state.store import Store
 
 ROUND = len(agents.BITS)
@@ -27,7 +27,7 @@ STEP = 16
 
 
 class DemoClient:
-    def __init__(self, proxy: Running, client: openai.AsyncOpenAI) -> None:
+    def __init__(self, proxy: RunningProxy, client: openai.AsyncOpenAI) -> None:
         self.proxy = proxy
         self._client = client
 

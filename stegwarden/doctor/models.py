@@ -6,12 +6,12 @@ from stegwarden.doctor.check import Check
 from stegwarden.errors import ModelError
 from stegwarden.gap import sentinel
 from stegwarden.models.interface import Model
-from stegwarden.proxy.server import Running
+from stegwarden.proxy.server import RunningProxy
 
 _OPTIONS = ("approve", "deny")
 
 
-async def check_models(proxy: Running) -> AsyncIterator[Check]:
+async def check_models(proxy: RunningProxy) -> AsyncIterator[Check]:
     policy = proxy.services.pipeline.policy
     roster = proxy.services.pipeline.models
     rewrites = any(rule.uses_model for rule in policy.rules)

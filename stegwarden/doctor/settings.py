@@ -11,9 +11,9 @@ import msgspec
 from stegwarden.doctor.check import Check
 from stegwarden.errors import PolicyError, StegwardenError
 from stegwarden.gap.labelled.tasks import read_tasks
-from stegwarden.policies.keys import read_key
+from stegwarden.policies.keys import UPSTREAM_KEY, read_key
 from stegwarden.policies.schema import Policy
-from stegwarden.proxy.identity import UPSTREAM_KEY, Identities
+from stegwarden.proxy.identity import Identities
 
 _BASE_URLS = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL")
 _KEY_LIKE = re.compile(r"KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from stegwarden.messages import Message
 from stegwarden.policies.audit import AuditSettings
+from stegwarden.wire.format import Tool
 
 MAX_OPTIONS = 64
 IN_WORDS = "reply in words"
@@ -39,16 +40,14 @@ class Question(Struct):
         return next((option for option in self.options if option.casefold() == answer.casefold()), None)
 
 
-def ask(tools: Sequence[Any], must_call: bool, schema: Any, audit: AuditSettings) -> Question | None:
+def ask(tools: Sequence[Tool], must_call: bool, schema: Any, audit: AuditSettings) -> Question | None:
     """None where there is nothing to choose between."""
     question = Question(())
     options: list[str] = []
     for tool in tools:
-        spec = tool.get("function") or tool.get("custom") or tool
-        if name := spec.get("name"):
-            key, values = _first_choice(spec.get("parameters"))
-            question.tools[name] = key
-            options += [f"{name} {value}" for value in values] or [name]
+        key, values = _first_choice(tool.schema)
+        question.tools[tool.name] = key
+        options += [f"{tool.name} {value}" for value in values] or [tool.name]
     if not (options and must_call):
         question.field, values = _first_choice(schema)
         if not values and audit.options:

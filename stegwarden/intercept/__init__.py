@@ -1,1 +1,1 @@
-"""`stegwarden intercept`: mitmproxy ends the agents' TLS, and hands each request to the door."""
+"""`stegwarden intercept`: mitmproxy terminates the agents' TLS, and forwards each request to the proxy."""

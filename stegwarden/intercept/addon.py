@@ -1,6 +1,6 @@
 # mitmproxy needs Python 3.12, so it may be absent, and not all of it is typed.
 # mypy: disable-error-code="import-not-found, no-untyped-call"
-"""mitmproxy, set up to end the agents' TLS and to connect to nothing but the door.
+"""mitmproxy, set up to end the agents' TLS and to connect to nothing but the gateway.
 
 mitmproxy logs an addon's exception and lets the traffic go on. So each hook here refuses first, and takes
 the refusal back as its last step. Were a request to get past them even so, it could not be connected.
@@ -16,19 +16,22 @@ from mitmproxy.proxy import server_hooks
 from yarl import URL
 
 from stegwarden.errors import StegwardenError
-from stegwarden.intercept.callers import CREDENTIALS
-from stegwarden.intercept.door import ORIGIN, Door
+from stegwarden.intercept.gateway import ORIGIN, InterceptGateway
+from stegwarden.intercept.identity import CREDENTIALS
 from stegwarden.proxy.server import Address
-from stegwarden.proxy.upstream import MAX_REPLY
-from stegwarden.proxy.wire.call import Refusal, encode
+from stegwarden.upstream.client import MAX_REPLY
+from stegwarden.wire.codec import encode
+from stegwarden.wire.errors import ApiError
 
 CERTIFICATE = "mitmproxy-ca-cert.pem"
-_FAILED = Refusal(500, "internal_error", "stegwarden failed, so nothing is delivered.")
+_FAILED = ApiError(500, "internal_error", "stegwarden failed, so nothing is delivered.")
 
 
-class Addon:
-    def __init__(self, door: Door, address: Address) -> None:
-        self._door = door
+class RedirectAddon:
+    """Sends every request that mitmproxy decrypts to the `InterceptGateway`."""
+
+    def __init__(self, gateway: InterceptGateway, address: Address) -> None:
+        self._gateway = gateway
         self._address = address
         self._tunnels: dict[str, str] = {}
         """The credentials with which each client's tunnel was opened."""
@@ -37,9 +40,10 @@ class Addon:
         flow.response = _response(_FAILED)
         credentials = flow.request.headers.get(CREDENTIALS, "")
         try:
-            self._door.identify({CREDENTIALS: credentials})
-        except Refusal as refusal:
-            flow.response, services = _response(refusal), self._door.desk().services
+            self._gateway.identify({CREDENTIALS: credentials})
+        except ApiError as refusal:
+            flow.response = _response(refusal)
+            services = self._gateway.active.services
             services.metrics.requests("other", refusal.status).inc()
             services.log.info("request", route="other", status=refusal.status, error=refusal.code)
         else:
@@ -59,7 +63,7 @@ class Addon:
         flow.response = None
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
-        if flow.response:  # All that the door writes has been decided.
+        if flow.response:  # All that the gateway writes has been decided.
             flow.response.stream = True
 
     def server_connect(self, data: server_hooks.ServerConnectionHookData) -> None:
@@ -68,19 +72,21 @@ class Addon:
             data.server.error = None
 
     def tls_failed_client(self, data: tls.TlsData) -> None:
-        self._door.desk().services.log.warning("tls_failed", cause=f"the agent may not trust {CERTIFICATE}")
+        self._gateway.active.services.log.warning(
+            "tls_failed", cause=f"the agent may not trust {CERTIFICATE}"
+        )
 
     def client_disconnected(self, client: connection.Client) -> None:
         self._tunnels.pop(client.id, None)
 
 
-def _response(refusal: Refusal) -> http.Response:
+def _response(refusal: ApiError) -> http.Response:
     headers = refusal.headers | {"Content-Type": "application/json"}
     return http.Response.make(refusal.status, encode(refusal.body()), headers)
 
 
 @contextlib.asynccontextmanager
-async def listening(addon: Addon, address: Address, authority: Path) -> AsyncIterator[int]:
+async def listening(addon: RedirectAddon, address: Address, authority: Path) -> AsyncIterator[int]:
     """Gives the port. No configuration file is read, and no addon that could open another way is loaded."""
     server = proxyserver.Proxyserver()
     mitmproxy = master.Master(options.Options())
@@ -95,7 +101,7 @@ async def listening(addon: Addon, address: Address, authority: Path) -> AsyncIte
         body_size_limit=str(MAX_REPLY),
         rawtcp=False,
         websocket=False,
-        http2=False,  # One client's streams would share five connections to the door, and some never end.
+        http2=False,  # One client's streams would share five connections to the gateway, and some never end.
         http3=False,
     )
     try:

@@ -26,7 +26,7 @@ class RewriteActions:
         # Apart, so that no traffic can push the policy's candidates out of memory and have them rewritten.
         self._choosers = {steered: Chooser(models.paraphraser, models.checker) for steered in (False, True)}
 
-    async def edit(self, draft: Draft, ledger: LimitEnforcer, account: str) -> None:
+    async def edit(self, draft: Draft, limits: LimitEnforcer, account: str) -> None:
         source = draft.text
         rule = draft.rule
         if rule.choose:
@@ -40,18 +40,18 @@ class RewriteActions:
                 rewrite = await self._paraphraser.paraphrase(source, draft.message.context, rule.thorough)
                 draft.reword("paraphrase", rewrite, self._meter)
             if source and "summarize" in rule.over_limit:
-                await self._shorten(draft, source, ledger, account)
+                await self._shorten(draft, source, limits, account)
         unchecked = self._policy.unchecked
         if (unchecked == "withhold" and draft.unchecked) or (unchecked == "cap" and draft.resisted > CAP):
             draft.withhold(draft.reason)
         elif rule.action == "rederive":
             draft.action = "rederive"
 
-    async def _shorten(self, draft: Draft, source: str, ledger: LimitEnforcer, account: str) -> None:
+    async def _shorten(self, draft: Draft, source: str, limits: LimitEnforcer, account: str) -> None:
         """Each try starts from the source, so that errors do not compound."""
         for share in SUMMARY_SHARES:
-            await ledger.price([draft], account)
-            room, reason = ledger.room(draft, account)
+            await limits.price([draft], account)
+            room, reason = limits.room(draft, account)
             if room >= 1:
                 return
             share *= min(1, room * len(draft.text) / len(source))

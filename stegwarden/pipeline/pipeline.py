@@ -1,8 +1,9 @@
 """The way that a message takes: canonical form, detectors, rule, rewrite, meter, budget, record."""
 
 import asyncio
+import contextlib
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 
 import msgspec
 
@@ -10,7 +11,7 @@ from stegwarden.detectors.screening import DetectorRunner
 from stegwarden.errors import ModelError
 from stegwarden.messages import NOTICE, Bits, Decision, Direction, Message, Screened
 from stegwarden.metering.budgets import SHARED, Budgets
-from stegwarden.metering.meter import CompressionMeter
+from stegwarden.metering.meter import FAILURE_BITS, CompressionMeter
 from stegwarden.metering.model_meter import ModelMeter
 from stegwarden.models.jobs import Score
 from stegwarden.models.registry import ModelRegistry
@@ -20,13 +21,18 @@ from stegwarden.pipeline.handoffs import handed_on_parts
 from stegwarden.pipeline.limits import LimitEnforcer
 from stegwarden.pipeline.notices import NOTICES
 from stegwarden.policies.load import policy_hash
-from stegwarden.policies.schema import Policy
+from stegwarden.policies.schema import Policy, Rule
 from stegwarden.state.fingerprints import Fingerprints, Receipt
 from stegwarden.state.log import log_decision
 from stegwarden.state.store import Store
 
+DecideInbound = Callable[[Message, str, str], tuple[Decision, list[Receipt]]]
+"""Given a message, its account and its request's id: the decision, and the delivered messages in it."""
+
 
 class Verdict(msgspec.Struct, frozen=True):
+    """The decisions on the messages of one reply."""
+
     decisions: list[Decision]
     withheld: bool
     """The whole reply is withheld, and not only its reasoning."""
@@ -35,7 +41,11 @@ class Verdict(msgspec.Struct, frozen=True):
 
 
 class Pipeline:
-    """Whoever delivers a decision must first await `store.durable()`."""
+    """Decides messages under one policy.
+
+    A decision is returned only once it and its charge are committed. So whatever an entry point delivers has
+    been paid for and logged, and no entry point commits anything itself.
+    """
 
     def __init__(
         self,
@@ -45,8 +55,13 @@ class Pipeline:
         keep_records: bool = True,
         models: ModelRegistry | None = None,
         fingerprints: Fingerprints | None = None,
+        observe: Callable[[Decision], None] = lambda _: None,
     ) -> None:
-        """`models`, if given, must have been opened from settings equal to `policy.models`."""
+        """`models`, if given, must have been opened from settings equal to `policy.models`.
+
+        `observe` is called with each decision that takes effect.
+        """
+        self._observe = observe
         self._keep_records = keep_records
         self.policy = policy
         self.store = store
@@ -57,13 +72,13 @@ class Pipeline:
         self.budgets = Budgets(store, clock)
         self.fingerprints = fingerprints or Fingerprints(store)
         self._meter = CompressionMeter(policy.schemas.tools, policy.schemas.outputs)
-        self._screen = DetectorRunner(policy, self.models)
-        self._editor = RewriteActions(policy, self.models, self._meter)
+        self._detectors = DetectorRunner(policy, self.models)
+        self._actions = RewriteActions(policy, self.models, self._meter)
         scorer = self.models.meter
         model = ModelMeter(lambda *job: scorer.score(Score(*job)), policy.public) if scorer else None
-        self._ledger = LimitEnforcer(policy, self.budgets, model, shadow=False)
+        self._limits = LimitEnforcer(policy, self.budgets, model, shadow=False)
         has_shadows = any(rule.shadow for rule in policy.rules)
-        self._shadow_ledger = LimitEnforcer(policy, self.budgets, model, shadow=True) if has_shadows else None
+        self._shadow_limits = LimitEnforcer(policy, self.budgets, model, shadow=True) if has_shadows else None
 
     async def decide(
         self,
@@ -76,14 +91,16 @@ class Pipeline:
 
         `asked` is the fields of the request that the upstream answered with them.
         """
-        reply = [self._screen.quickly(message) for message in messages]
-        if self._screen.asks_models:
-            await self._screen.slowly(reply, asked)
-        shadows = await self._rehearse(reply, self._shadow_ledger, account) if self._shadow_ledger else {}
+        reply = [self._detectors.quickly(message) for message in messages]
+        if self._detectors.asks_models:
+            await self._detectors.slowly(reply, asked)
+        shadows = (
+            await self._try_shadow_rules(reply, self._shadow_limits, account) if self._shadow_limits else {}
+        )
         drafts = [
             Draft.begin(s.message, self.policy.rule_for(s.message, "reply"), self._meter, s) for s in reply
         ]
-        withheld, spent = await self._judge(drafts, self._ledger, account)
+        withheld, spent = await self._apply_rules(drafts, self._limits, account)
         now = self.clock()
         decisions = []
         for index, draft in enumerate(drafts):
@@ -92,16 +109,51 @@ class Pipeline:
                 canonical = self.enforcing and draft.action != "pass"
                 for text in {decision.delivered, *handed_on_parts(decision.delivered, draft.message)}:
                     self.fingerprints.remember(now, text, decision.agent, canonical)
+        await self._commit(decisions)
         return Verdict(decisions, withheld, spent)
 
-    def admit(
-        self, message: Message, account: str = SHARED, request: str = ""
-    ) -> tuple[Decision, list[Receipt]]:
+    async def withhold(self, messages: Sequence[Message], account: str, request: str, reason: str) -> Verdict:
+        """Withhold a reply without reading it. That costs what a failed call does."""
+        self._limits.charge_failure(messages[0].agent, account)
+        decisions = []
+        for index, message in enumerate(messages):
+            draft = Draft(message, Rule("block"), "block", "", (), 0)
+            draft.withhold(reason, 0 if index else FAILURE_BITS)
+            decisions.append(self._record(draft, None, "reply", self.clock(), request))
+        await self._commit(decisions)
+        # The notice is the constant one, as for a spent budget, since a stop marker is part of the reply.
+        return Verdict(decisions, withheld=True, spent=True)
+
+    async def charge_failure(self, agent: str, account: str) -> None:
+        """A model can make its call fail on purpose, so a failure is a signal and is charged."""
+        self._limits.charge_failure(agent, account)
+        await self._commit()
+
+    @contextlib.asynccontextmanager
+    async def inbound(self, wait_for_log: bool = True) -> AsyncIterator[DecideInbound]:
+        """Gives the function that decides inbound text, and commits afterwards. The body must not await.
+
+        Without `wait_for_log`, charges are still committed, but the log may follow a moment later.
+        """
+        yield self._decide_inbound
+        await self._commit(wait_for_log=wait_for_log)
+
+    async def _commit(self, decisions: Sequence[Decision] = (), wait_for_log: bool = True) -> None:
+        committed = False
+        try:
+            await self.store.durable(records=wait_for_log)
+            committed = True
+        finally:
+            if committed or not self.enforcing:  # A monitor has passed the reply on, whatever happens here.
+                for decision in decisions:
+                    self._observe(decision)
+
+    def _decide_inbound(self, message: Message, account: str, request: str) -> tuple[Decision, list[Receipt]]:
         """Decide text that `message.agent` is about to show its model.
 
         The rewrite depends on the text and the policy alone. What is recognised only lowers the charge.
         """
-        screened = self._screen.quickly(message) if self.policy.detectors.inbound else None
+        screened = self._detectors.quickly(message) if self.policy.detectors.inbound else None
         draft = Draft.begin(message, self.policy.rule_for(message, "inbound"), None, screened)
         shadow = None
         seen = draft.text if self.enforcing else message.text
@@ -114,36 +166,37 @@ class Pipeline:
             draft.bits = Bits(cost, cost)
         else:  # What was left in it on purpose has been reported once.
             draft.findings = tuple(finding for finding in draft.findings if finding.removed)
-        if self._shadow_ledger and (rule := self.policy.shadow_for(message, "inbound")):
+        if self._shadow_limits and (rule := self.policy.shadow_for(message, "inbound")):
             shadow = Draft.begin(message, rule, None)
             shadow.bits = draft.bits
-            self._shadow_ledger.settle([shadow], account, spent=False)
-        self._ledger.settle([draft], account, spent=False)
+            self._shadow_limits.settle([shadow], account, spent=False)
+        self._limits.settle([draft], account, spent=False)
         senders = tuple(dict.fromkeys(receipt.sender for receipt in receipts if receipt.sender))
-        return self._record(draft, shadow, "inbound", self.clock(), request, senders), receipts
+        decision = self._record(draft, shadow, "inbound", self.clock(), request, senders)
+        self._observe(decision)
+        return decision, receipts
 
     def is_spent(self, agent: str, account: str) -> bool:
-        return self._ledger.is_spent(agent, account)
+        return self._limits.is_spent(agent, account)
 
-    def charge_failure(self, agent: str, account: str) -> None:
-        self._ledger.charge_failure(agent, account)
-
-    async def _judge(self, drafts: list[Draft], ledger: LimitEnforcer, account: str) -> tuple[bool, bool]:
+    async def _apply_rules(
+        self, drafts: list[Draft], limits: LimitEnforcer, account: str
+    ) -> tuple[bool, bool]:
         """Rewrite, price and charge. Returns whether the reply is withheld, and whether a budget is spent."""
         agent = drafts[0].message.agent
         slow = [draft for draft in drafts if draft.wants_model]
-        spent = ledger.is_spent(agent, account)
+        spent = limits.is_spent(agent, account)
         # Once the models are skipped it stays spent, even if a window then slides.
-        if spent or not (slow or ledger.model):
-            return ledger.settle(drafts, account, spent), spent
-        await asyncio.gather(*(self._editor.edit(draft, ledger, account) for draft in slow))
-        async with ledger.turn(account):
-            await ledger.price(drafts, account)
-            spent = ledger.is_spent(agent, account)
-            return ledger.settle(drafts, account, spent), spent
+        if spent or not (slow or limits.model):
+            return limits.settle(drafts, account, spent), spent
+        await asyncio.gather(*(self._actions.edit(draft, limits, account) for draft in slow))
+        async with limits.turn(account):
+            await limits.price(drafts, account)
+            spent = limits.is_spent(agent, account)
+            return limits.settle(drafts, account, spent), spent
 
-    async def _rehearse(
-        self, reply: Sequence[Screened], ledger: LimitEnforcer, account: str
+    async def _try_shadow_rules(
+        self, reply: Sequence[Screened], limits: LimitEnforcer, account: str
     ) -> dict[int, Draft]:
         """What shadow rules would make of the messages that they match, by each message's place."""
         drafts = {
@@ -153,7 +206,7 @@ class Pipeline:
         }
         try:
             if drafts:
-                await self._judge(list(drafts.values()), ledger, account)
+                await self._apply_rules(list(drafts.values()), limits, account)
         except ModelError as error:  # A rule that is not in force must not cost a reply.
             for draft in drafts.values():
                 draft.withhold(str(error))

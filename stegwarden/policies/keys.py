@@ -4,6 +4,8 @@ import os
 
 from stegwarden.errors import PolicyError
 
+UPSTREAM_KEY = "STEGWARDEN_UPSTREAM_KEY"
+
 
 def read_key(variable: str) -> str:
     key = os.environ.get(variable, "").strip()

@@ -1,1 +1,1 @@
-"""The HTTP server, its wire formats and the upstream."""
+"""The HTTP server that agents call."""

@@ -9,11 +9,11 @@ import prometheus_client
 from aiohttp import web
 
 from stegwarden.errors import StateError
+from stegwarden.gap.live.labels import Labels, Result
 from stegwarden.gap.questions import spell
 from stegwarden.messages import Measure
 from stegwarden.metering.budgets import SHARED
-from stegwarden.proxy.labels import Result, add_label
-from stegwarden.proxy.live import Live
+from stegwarden.proxy.reloading.active import ActivePolicy
 
 MAX_LABELS = 1000
 _Short = Annotated[str, msgspec.Meta(min_length=1, max_length=512)]
@@ -29,18 +29,20 @@ class _Pair(msgspec.Struct):
     receiver: str
 
 
-_Labels = _Label | Annotated[list[_Label], msgspec.Meta(max_length=MAX_LABELS)]
+_Posted = _Label | Annotated[list[_Label], msgspec.Meta(max_length=MAX_LABELS)]
 
 
 class Admin:
-    def __init__(self, live: Live, ready: asyncio.Task[None]) -> None:
-        self._live = live
+    """Serves metrics, health checks, and the operator's changes to the gap."""
+
+    def __init__(self, active: ActivePolicy, ready: asyncio.Task[None]) -> None:
+        self._active = active
         self._ready = ready
-        live.services.metrics.watch_budgets(self._budget_ratios)
+        active.services.metrics.watch_budgets(self._budget_ratios)
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
         if request.path == "/metrics":
-            body = prometheus_client.generate_latest(self._live.services.metrics.registry)
+            body = prometheus_client.generate_latest(self._active.services.metrics.registry)
             return web.Response(
                 body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
             )
@@ -54,7 +56,7 @@ class Admin:
         if not self._ready.done() or self._ready.cancelled() or self._ready.exception():
             return web.Response(status=503, text="the models are not loaded\n")
         try:
-            await self._live.services.pipeline.store.probe()
+            await self._active.services.pipeline.store.probe()
         except StateError as error:
             return web.Response(status=503, text=f"{error}\n")
         return web.Response(text="ready\n")
@@ -67,33 +69,32 @@ class Admin:
             return web.Response(status=403, text="This cannot be done from a web page.\n")
         body = (await request.read()).removeprefix(b"\xef\xbb\xbf")
         try:
-            response = self._label(body) if request.path == "/gap/labels" else self._reset(body)
-            await self._live.services.pipeline.store.durable()
+            response = await (self._label if request.path == "/gap/labels" else self._reset)(body)
         except (ValueError, RecursionError) as error:
             return web.Response(status=400, text=f"Nothing was changed: {error}\n")
         except StateError as error:
             return web.Response(status=503, text=f"{error}\n")
         return response
 
-    def _label(self, body: bytes) -> web.Response:
-        posted: _Label | list[_Label] = msgspec.json.decode(body, type=_Labels)
-        results = Counter(
-            add_label(self._live.services, label.request.strip(), spell(label.outcome).strip())
-            for label in (posted if isinstance(posted, list) else [posted])
-        )
+    async def _label(self, body: bytes) -> web.Response:
+        posted: _Label | list[_Label] = msgspec.json.decode(body, type=_Posted)
+        labels = posted if isinstance(posted, list) else [posted]
+        outcomes = ((label.request.strip(), spell(label.outcome).strip()) for label in labels)
+        services = self._active.services
+        results = Counter(await Labels(services.pipeline, services.pairs).add(outcomes))
         counts = {result: results[result] for result in get_args(Result)}
         return web.json_response(counts, status=422 if results["not_an_option"] else 200)
 
-    def _reset(self, body: bytes) -> web.Response:
+    async def _reset(self, body: bytes) -> web.Response:
         pair = msgspec.json.decode(body, type=_Pair)
-        services = self._live.services
-        if not services.pairs.reset((pair.sender, pair.receiver)):
+        services = self._active.services
+        if not await services.pairs.reset((pair.sender, pair.receiver)):
             return web.Response(status=404, text="That pair has no audits. Name it as /metrics does.\n")
         services.log.warning("gap_reset", sender=pair.sender, receiver=pair.receiver)
         return web.Response(text="reset\n")
 
     def _budget_ratios(self) -> dict[tuple[str, Measure], float]:
-        pipeline = self._live.services.pipeline
+        pipeline = self._active.services.pipeline
         policy = pipeline.policy
         budgets = pipeline.budgets
         ratios: dict[tuple[str, Measure], float] = {}

@@ -3,28 +3,30 @@ told what to put in their place. It shows nothing else, so every reply is also c
 """
 
 import re
-from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any, Literal
 
 import msgspec
 from aiohttp import web
+from cachetools import LRUCache
 from msgspec import Struct, structs
 from multidict import CIMultiDict
 
 from stegwarden.messages import NOTICE
-from stegwarden.proxy.exchange import Exchange, Services
+from stegwarden.proxy.exchange import Exchange
 from stegwarden.proxy.identity import Identities
-from stegwarden.proxy.inspector import Inspector
-from stegwarden.proxy.wire import DIALECTS
-from stegwarden.proxy.wire.call import MALFORMED, Call, Json, Refusal, decode, encode, hides_nothing
-from stegwarden.proxy.wire.turn import Turn
+from stegwarden.proxy.inspection.inspector import Inspector, ModelExchange
+from stegwarden.proxy.services import Services
+from stegwarden.wire import FORMATS
+from stegwarden.wire.codec import MALFORMED, Json, decode, encode, hides_nothing
+from stegwarden.wire.errors import ApiError
+from stegwarden.wire.texts import TurnTexts
 
 PATH = "/beta/litellm_basic_guardrail_api"
 OPEN_CALLS = 1024
 REWRITES_CALLS = (1, 115)
 """From this version on, LiteLLM is known to apply a rewrite of a tool call. 1.108 drops it without a word."""
-_CHAT = DIALECTS["/chat/completions"]
+_CHAT = FORMATS["/chat/completions"]
 
 
 class _Function(Struct):
@@ -40,7 +42,7 @@ class _Key(Struct):
     user_api_key_alias: str | None = None
 
 
-class _Shown(Struct):
+class _GuardrailRequest(Struct):
     input_type: Literal["request", "response"]
     litellm_call_id: str | None = None
     litellm_version: str | None = None
@@ -53,7 +55,7 @@ class _Shown(Struct):
     request_headers: dict[str, str] | None = None
 
 
-class _Open(Struct):
+class _OpenCall(Struct):
     """What is known of a call between its request and the end of its reply."""
 
     context: str = ""
@@ -63,11 +65,13 @@ class _Open(Struct):
 
 
 class Guardrail:
+    """Answers LiteLLM's guardrail calls, by reading what it shows as a Chat Completions exchange."""
+
     def __init__(self, services: Services, inspector: Inspector, identities: Identities) -> None:
         self._services = services
         self._inspector = inspector
         self._identities = identities
-        self._open: OrderedDict[tuple[str, str], _Open] = OrderedDict()
+        self._open: LRUCache[tuple[str, str], _OpenCall] = LRUCache(OPEN_CALLS)
 
     async def handle(self, exchange: Exchange) -> web.Response:
         services = self._services
@@ -76,17 +80,17 @@ class Guardrail:
         except Exception as failure:
             unreadable = isinstance(failure, MALFORMED)
             if unreadable and services.pipeline.enforcing:
-                raise Refusal(400, "invalid_request", f"stegwarden cannot read this: {failure}") from None
-            if services.pipeline.enforcing or isinstance(failure, Refusal):
+                raise ApiError(400, "invalid_request", f"stegwarden cannot read this: {failure}") from None
+            if services.pipeline.enforcing or isinstance(failure, ApiError):
                 raise
             if not unreadable:
-                services.as_refusal(failure)
+                services.report(failure)
             services.metrics.uninspected("unreadable" if unreadable else "internal_error").inc()
             answer = {"action": "NONE"}
         return web.Response(body=encode(answer), content_type="application/json")
 
     async def _answer(self, exchange: Exchange) -> Json:
-        shown = msgspec.json.decode(exchange.body, type=_Shown)
+        shown = msgspec.json.decode(exchange.body, type=_GuardrailRequest)
         headers = CIMultiDict(shown.request_headers or {})
         alias = shown.request_data.user_api_key_alias if shown.request_data else None
         exchange.caller = self._identities.behind_guardrail(alias, headers)
@@ -122,32 +126,32 @@ class Guardrail:
             "tool_calls": [{"function": call} for call in calls],
         }
 
-    def _state(self, account: str, agent: str, id_: str, shown: _Shown) -> _Open:
+    def _state(self, account: str, agent: str, id_: str, shown: _GuardrailRequest) -> _OpenCall:
         key = f"{account}\n{agent}", id_
         state = self._open.pop(key, None)
         if not state or shown.input_type == "request":
-            state = _Open()
+            state = _OpenCall()
         if id_:
             self._open[key] = state
-            if len(self._open) > OPEN_CALLS:
-                self._open.popitem(last=False)
         return state
 
-    def _call(self, exchange: Exchange, fields: Json) -> Call:
-        return self._inspector.open(structs.replace(exchange, body=encode(fields)), _CHAT)
+    def _as_chat(self, exchange: Exchange, fields: Json) -> ModelExchange:
+        return self._inspector.parse(structs.replace(exchange, body=encode(fields)), _CHAT)
 
     async def _admit(self, exchange: Exchange, items: list[Json]) -> tuple[list[Json], str]:
         """The items as the model may read them, and the text that its reply will answer."""
         if not items:
             return [], ""
-        call = self._call(exchange, {"messages": items})
-        await self._inspector.read(exchange, call, _CHAT)
-        return [decode(item) for item in _CHAT.history(call)], call.context
+        asked = self._as_chat(exchange, {"messages": items})
+        await self._inspector.inspect_request(asked)
+        return [decode(item) for item in _CHAT.history(asked.call)], asked.call.context
 
-    async def _decide(self, exchange: Exchange, state: _Open, texts: list[Json], calls: list[Json]) -> bool:
+    async def _decide(
+        self, exchange: Exchange, state: _OpenCall, texts: list[Json], calls: list[Json]
+    ) -> bool:
         """Rewrite the texts and calls in place. False if the reply is withheld."""
-        call = self._call(exchange, {"tools": state.tools})
-        turn = Turn(call.agent, state.context)
+        asked = self._as_chat(exchange, {"tools": state.tools})
+        turn = TurnTexts(asked.call.agent, state.context)
         fresh = {}
         for place, holder in (*enumerate(texts), *enumerate(calls)):
             key = (place, *holder.items())
@@ -163,10 +167,8 @@ class Guardrail:
             return True
         if not state.delivered:
             turn.uninspected.append("guardrail_reply")
-        (verdict,) = await self._inspector.decide(exchange, call, [turn])
-        if not self._services.pipeline.enforcing:
-            await self._services.pipeline.store.durable()
-        elif verdict.withheld:
+        (verdict,) = await self._inspector.inspect_reply(asked, [turn])
+        if verdict.withheld and self._services.pipeline.enforcing:
             return False
         turn.put(decision.delivered for decision in verdict.decisions)
         state.delivered |= fresh

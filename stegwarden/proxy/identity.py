@@ -11,17 +11,18 @@ from multidict import CIMultiDict
 from stegwarden.errors import PolicyError
 from stegwarden.messages import ANONYMOUS
 from stegwarden.metering.budgets import SHARED, in_run, owner
-from stegwarden.policies.keys import read_key
+from stegwarden.policies.keys import UPSTREAM_KEY, read_key
 from stegwarden.policies.routes import Route
 from stegwarden.policies.schema import AGENT_NAME, Policy
-from stegwarden.proxy.wire.call import Refusal
+from stegwarden.upstream.headers import request_headers, sent_keys
+from stegwarden.wire.errors import ApiError
 
-UPSTREAM_KEY = "STEGWARDEN_UPSTREAM_KEY"
 GUARDRAIL_KEY = "STEGWARDEN_GUARDRAIL_KEY"
-KEY_HEADERS = ("authorization", "api-key", "x-api-key")
 
 
 class Caller(Struct, frozen=True):
+    """The agent that sent a request."""
+
     agent: str
     account: str
     """Whose budgets pay, with the run where the policy has budgets for runs."""
@@ -32,11 +33,16 @@ class Caller(Struct, frozen=True):
         """The key that it sent is the provider's, and not one of ours."""
         return self.upstream_key is None and owner(self.account) == SHARED
 
+    def upstream_headers(self, sent: Mapping[str, str], path: str) -> CIMultiDict[str]:
+        return request_headers(sent, path, self.upstream_key, self.brings_own_key)
+
     def __repr__(self) -> str:
         return f"Caller({self.agent})"
 
 
 class Identities:
+    """Tells callers apart by their keys or, where the policy gives none, by the names that they claim."""
+
     def __init__(self, policy: Policy) -> None:
         variable = policy.upstream_key_env or (UPSTREAM_KEY if os.environ.get(UPSTREAM_KEY) else None)
         self._upstream_key = read_key(variable) if variable else None
@@ -69,9 +75,9 @@ class Identities:
     def identify_guardrail(self, headers: Mapping[str, str]) -> Caller:
         """LiteLLM says whom it calls for, so only LiteLLM may."""
         if not self._guardrail:
-            raise Refusal(404, "not_found", f"stegwarden is a guardrail only where {GUARDRAIL_KEY} is set.")
+            raise ApiError(404, "not_found", f"stegwarden is a guardrail only where {GUARDRAIL_KEY} is set.")
         if self._guardrail not in map(_digest, sent_keys(headers)):
-            raise Refusal(401, "invalid_api_key", "stegwarden does not know this API key.")
+            raise ApiError(401, "invalid_api_key", "stegwarden does not know this API key.")
         return Caller(ANONYMOUS, SHARED, None)
 
     def behind_guardrail(self, alias: str | None, headers: Mapping[str, str]) -> Caller:
@@ -81,7 +87,7 @@ class Identities:
             return self.identify(shown, alias if alias and AGENT_NAME.fullmatch(alias) else None)
         name = self._names.get((alias or "").casefold())
         if not name:
-            raise Refusal(401, "invalid_api_key", "The alias of this LiteLLM key is no agent of the policy.")
+            raise ApiError(401, "invalid_api_key", "The alias of this LiteLLM key is no agent of the policy.")
         return self._in_run(Caller(name, name, None), shown)
 
     def _in_run(self, caller: Caller, headers: Mapping[str, str]) -> Caller:
@@ -90,7 +96,7 @@ class Identities:
         try:
             account = in_run(caller.account, headers.get("X-Run-Id", ""))
         except ValueError as error:
-            raise Refusal(400, "invalid_run", f"X-Run-Id: {error}.") from None
+            raise ApiError(400, "invalid_run", f"X-Run-Id: {error}.") from None
         return Caller(caller.agent, account, caller.upstream_key)
 
     def _agent(self, headers: Mapping[str, str], path_name: str | None) -> Caller:
@@ -98,10 +104,10 @@ class Identities:
             for key in sent_keys(headers):
                 if caller := self._by_key.get(_digest(key)):
                     return caller
-            raise Refusal(401, "invalid_api_key", "stegwarden does not know this API key.")
+            raise ApiError(401, "invalid_api_key", "stegwarden does not know this API key.")
         name = path_name or headers.get("X-Agent-Id") or ANONYMOUS
         if not AGENT_NAME.fullmatch(name):
-            raise Refusal(
+            raise ApiError(
                 400, "invalid_agent", "An agent's name is up to 64 letters, digits, spaces and . @ _ -"
             )
         return Caller(self._names.get(name.casefold(), name), SHARED, self._upstream_key)
@@ -111,10 +117,6 @@ def _route_key(route: Route) -> str | None:
     if route.provider and not importlib.util.find_spec("litellm"):
         raise PolicyError("a route with a `provider` needs litellm: pip install '.[litellm]'")
     return read_key(route.key_env) if route.key_env else None
-
-
-def sent_keys(headers: Mapping[str, str]) -> list[str]:
-    return [value.split()[-1] for name in KEY_HEADERS if (value := headers.get(name, "").strip())]
 
 
 def _digest(key: str) -> bytes:

@@ -1,76 +1,76 @@
-"""Monitoring: traffic flows untouched whatever happens here, and what could not be read is counted."""
+"""Monitor mode: traffic flows untouched whatever happens here, and what could not be read is counted."""
 
-import asyncio
-import contextlib
+from functools import partial
 
 from aiohttp import web
 
-from stegwarden.errors import StateError
-from stegwarden.proxy.exchange import Exchange, Services
-from stegwarden.proxy.history import claim_opaque
-from stegwarden.proxy.inspector import Inspector
+from stegwarden.proxy.exchange import Exchange
+from stegwarden.proxy.inspection.inspector import Inspector, ModelExchange
+from stegwarden.proxy.inspection.ownership import claim_sealed
 from stegwarden.proxy.relay import pass_through
-from stegwarden.proxy.wire import sse
-from stegwarden.proxy.wire.call import MALFORMED, TOKEN_IDS, UpstreamFailed, decode
-from stegwarden.proxy.wire.dialect import Dialect
+from stegwarden.proxy.services import Services
+from stegwarden.wire.codec import MALFORMED
+from stegwarden.wire.errors import UpstreamFailed
+from stegwarden.wire.format import WireFormat
 
 MAX_PENDING = 4096
-_REASONS = {"audio": "audio", TOKEN_IDS: "unreadable"}
 
 
 class Monitor:
+    """Forwards a model call as it is, and decides a copy of its reply afterwards."""
+
     def __init__(self, services: Services, inspector: Inspector) -> None:
         self._services = services
+        self._pipeline = services.pipeline
         self._inspector = inspector
 
-    async def handle(self, exchange: Exchange, dialect: Dialect) -> web.StreamResponse:
-        count = self._services.metrics.uninspected
+    async def handle(self, exchange: Exchange, wire_format: WireFormat) -> web.StreamResponse:
         try:
-            call = self._inspector.open(exchange, dialect)
-            call.bounded = call.checked_only = False  # All of the reply is delivered, so all is read.
-            for field in dialect.open_routes(call):
-                count(_REASONS.get(field, "provider_state")).inc()
-            peer = await self._inspector.read(exchange, call, dialect)
+            asked = self._inspector.parse(exchange, wire_format)
+            for reason in wire_format.uninspectable_fields(asked.call).values():
+                self._count(reason)
+            await self._inspector.inspect_request(asked)
         except Exception as failure:
-            self._missed(failure)
-            return await pass_through(exchange, self._services)
-
-        async def look(body: bytes, kind: str) -> None:
-            try:
-                reply = dialect.assemble(sse.parse(body)) if kind == sse.CONTENT_TYPE else decode(body)
-                _, turns = dialect.rebuild(reply, call)
-                await self._inspector.decide(exchange, call, turns)
-                self._inspector.offer_audit(exchange, call, dialect, peer, turns[0])
-                for turn in turns:  # A later policy may enforce.
-                    claim_opaque(self._services.pipeline, turn)
-                await self._services.pipeline.store.durable()
-            except Exception as failure:
-                self._missed(failure)
-
-        def watch(body: bytes | None, kind: str) -> None:
-            # The task runs before the next request is read, so that request finds this reply's fingerprints.
-            if body is None or not self._services.spawn(look(body, kind), MAX_PENDING):
-                count("too_large" if body is None else "busy").inc()
-
-        response = await pass_through(exchange, self._services, watch)
-        if (store := self._services.pipeline.store).shared:
-            # That request may go to another replica, so the fingerprints are written before the reply ends.
-            await asyncio.sleep(0)
-            with contextlib.suppress(StateError):  # `look` counts it.
-                await store.durable()
+            self._count_failure(failure)
+            return await pass_through(exchange)
+        response = await pass_through(exchange, partial(self._start_inspection, asked))
+        # The next request may go to another replica, which must find this reply's fingerprints.
+        await self._pipeline.store.reach_replicas()
         return response
 
-    async def count(self, exchange: Exchange, dialect: Dialect) -> web.StreamResponse:
+    async def count(self, exchange: Exchange, wire_format: WireFormat) -> web.StreamResponse:
         try:
-            await self._inspector.read(exchange, self._inspector.open(exchange, dialect), dialect)
+            await self._inspector.inspect_request(self._inspector.parse(exchange, wire_format))
         except Exception as failure:
-            self._missed(failure)
-        return await pass_through(exchange, self._services)
+            self._count_failure(failure)
+        return await pass_through(exchange)
 
-    def _missed(self, failure: Exception) -> None:
-        reason = "unreadable" if isinstance(failure, MALFORMED) else "internal_error"
+    def _start_inspection(self, asked: ModelExchange, body: bytes | None, content_type: str) -> None:
+        """The task runs before the next request is read, so that request finds this reply's fingerprints."""
+        if body is None:
+            self._count("too_large")
+        elif not self._services.spawn(self._inspect(asked, body, content_type), MAX_PENDING):
+            self._count("busy")
+
+    async def _inspect(self, asked: ModelExchange, body: bytes, content_type: str) -> None:
+        try:
+            reply = asked.wire_format.read_reply(body, content_type)
+            _, turns = asked.wire_format.rebuild(reply, asked.call)
+            await self._inspector.inspect_reply(asked, turns)
+            self._inspector.offer_audit(asked, turns[0])
+            claims = [claim for turn in turns for claim in claim_sealed(turn)]  # A later policy may enforce.
+            await self._pipeline.store.save(self._pipeline.clock(), claims)
+        except Exception as failure:
+            self._count_failure(failure)
+
+    def _count_failure(self, failure: Exception) -> None:
         if isinstance(failure, UpstreamFailed):
-            reason = "upstream_error"
-        elif reason == "internal_error":
-            self._services.as_refusal(failure)
+            self._count("upstream_error")
+        elif isinstance(failure, MALFORMED):
+            self._count("unreadable")
+        else:
+            self._services.report(failure)
+            self._count("internal_error")
+
+    def _count(self, reason: str) -> None:
         self._services.metrics.uninspected(reason).inc()

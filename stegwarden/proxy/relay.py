@@ -1,49 +1,56 @@
-"""Forwarding a reply as it comes."""
+"""Forwarding a reply untouched, as it comes."""
 
 from collections.abc import Callable
 
 from aiohttp import web
-from multidict import CIMultiDict
 
-from stegwarden.proxy.exchange import Exchange, Services
-from stegwarden.proxy.upstream import BROKEN, HOP_BY_HOP, MAX_REPLY, read_all, redact
-from stegwarden.proxy.wire import sse
+from stegwarden.proxy.exchange import Exchange
+from stegwarden.upstream.client import MAX_REPLY, read_all
+from stegwarden.upstream.errors import BROKEN, redact
+from stegwarden.upstream.headers import response_headers
+from stegwarden.upstream.response import UpstreamResponse
+from stegwarden.wire import sse
 
-Watcher = Callable[[bytes | None, str], None]
-"""Given the whole body, or None if there is no whole body to give, and its content type."""
+OnBody = Callable[[bytes | None, str], None]
+"""Is given the whole body, or None if it was too large to keep, and its content type."""
 
 
-async def pass_through(
-    exchange: Exchange, services: Services, watch: Watcher | None = None
-) -> web.StreamResponse:
-    path = exchange.path + exchange.query
-    reply = await services.upstream.send(exchange.request.method, path, exchange.headers, exchange.body)
-    headers = CIMultiDict(reply.headers)
-    for name in HOP_BY_HOP:
-        headers.popall(name, None)
-    if reply.status >= 300:
-        if services.pipeline.enforcing:
-            raise await services.refusal_for(exchange, reply)
-        body = await read_all(reply)
-        services.metrics.uninspected("upstream_error").inc()
-        body = body if exchange.caller.brings_own_key else redact(body, exchange.headers)
-        return web.Response(body=body, status=reply.status, headers=headers)
-
+async def pass_through(exchange: Exchange, on_body: OnBody | None = None) -> web.StreamResponse:
+    """Forward a request to the provider, and its reply to the client. An error never shows our key."""
+    reply = await exchange.send(exchange.body)
     kind = reply.content_type
+    if reply.status >= 300:
+        if exchange.services.pipeline.enforcing:
+            raise await exchange.upstream_error(reply)
+        body = await read_all(reply)
+        exchange.services.metrics.uninspected("upstream_error").inc()
+        body = body if exchange.caller.brings_own_key else redact(body, exchange.headers)
+        return web.Response(body=body, status=reply.status, headers=response_headers(reply.headers))
     if kind != sse.CONTENT_TYPE and reply.content.is_eof() and "Content-Encoding" not in reply.headers:
         body = await read_all(reply)
-        if watch:
-            watch(body, kind)
-        return web.Response(body=body, status=reply.status, headers=headers)
+        if on_body:
+            on_body(body, kind)
+        return web.Response(body=body, status=reply.status, headers=response_headers(reply.headers))
+    if not on_body:
+        return await relay(exchange, reply)
 
-    response = web.StreamResponse(status=reply.status, headers=headers)
-    chunks = []
-    size = 0
+    copy = bytearray()
+    try:
+        return await relay(exchange, reply, lambda chunk: copy.extend(chunk[: MAX_REPLY + 1 - len(copy)]))
+    finally:
+        on_body(bytes(copy) if len(copy) <= MAX_REPLY else None, kind)
+
+
+async def relay(
+    exchange: Exchange, reply: UpstreamResponse, on_chunk: Callable[[bytes], None] | None = None
+) -> web.StreamResponse:
+    """Copy a response to the client a chunk at a time, whatever its status, and release it."""
+    response = web.StreamResponse(status=reply.status, headers=response_headers(reply.headers))
     try:
         await response.prepare(exchange.request)
         async for chunk in reply.content.iter_any():
-            if watch and (size := size + len(chunk)) <= MAX_REPLY:
-                chunks.append(chunk)
+            if on_chunk:
+                on_chunk(chunk)
             await response.write(chunk)
     except (*BROKEN, ConnectionError):
         exchange.error = "stream_broken"
@@ -51,6 +58,4 @@ async def pass_through(
             transport.close()  # Ending the body in good order would pass a part off as the whole.
     finally:
         reply.release()
-        if watch:
-            watch(b"".join(chunks) if size <= MAX_REPLY else None, kind)
     return response

@@ -12,22 +12,22 @@ from typing import BinaryIO
 
 import msgspec
 import prometheus_client
-import structlog
 from aiohttp import web
 
 from stegwarden.errors import StateError
+from stegwarden.gap.live.metrics import GapMetrics
+from stegwarden.gap.live.pairs import PairGaps
 from stegwarden.pipeline.pipeline import Pipeline
 from stegwarden.policies.schema import Policy
 from stegwarden.proxy.admin import Admin
-from stegwarden.proxy.cast import Cast
-from stegwarden.proxy.exchange import Services
-from stegwarden.proxy.gateway import MAX_BODY
-from stegwarden.proxy.intake import OPEN_REQUESTS, drop_stalled
-from stegwarden.proxy.live import Live, identities_for
-from stegwarden.proxy.metrics import Metrics
-from stegwarden.proxy.pairs import Pairs
-from stegwarden.proxy.upstream import Upstream
+from stegwarden.proxy.quotas import MAX_BODY, OPEN_REQUESTS, drop_stalled
+from stegwarden.proxy.reloading.active import ActivePolicy, identities_for
+from stegwarden.proxy.reloading.models import SharedModels
+from stegwarden.proxy.services import Services
 from stegwarden.state.store import Store
+from stegwarden.telemetry.logger import json_logger
+from stegwarden.telemetry.metrics import Metrics
+from stegwarden.upstream.client import Upstream
 
 DRAIN_SECONDS = 30
 PRUNE_SECONDS = 10
@@ -36,20 +36,24 @@ _SILENT = logging.Logger("stegwarden.http", logging.CRITICAL)
 
 
 class Address(msgspec.Struct, frozen=True):
+    """Where to listen. Port 0 is any free one."""
+
     host: str = "127.0.0.1"
     port: int = 0
 
 
-class Running(msgspec.Struct, frozen=True):
+class RunningProxy(msgspec.Struct, frozen=True):
+    """A proxy that is listening."""
+
     url: str
     admin_url: str
-    live: Live
+    active: ActivePolicy
     ready: asyncio.Task[None]
     """Ends when the policy's models are loaded, or raises if they cannot be."""
 
     @property
     def services(self) -> Services:
-        return self.live.services
+        return self.active.services
 
 
 @contextlib.asynccontextmanager
@@ -62,28 +66,30 @@ async def start(
     *,
     clock: Callable[[], float] = time.time,
     log_file: BinaryIO | None = None,
-) -> AsyncIterator[Running]:
+) -> AsyncIterator[RunningProxy]:
     identities = identities_for(policy, address.host)
     _allow_sockets()
     prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
-    cast = Cast(policy)
-    pipeline = Pipeline(policy, store, clock, models=cast.roster)
+    models = SharedModels(policy)
     metrics = Metrics(policy.agents)
-    log = _logger(log_file or sys.stderr.buffer)
+    pipeline = Pipeline(policy, store, clock, models=models.registry, observe=metrics.count)
+    log = json_logger(log_file or sys.stderr.buffer)
     async with contextlib.AsyncExitStack() as stack:
         upstream = Upstream(upstream_url).routed(identities.routes, policy.upstream)
         stack.push_async_callback(upstream.close)
-        services = Services(pipeline, metrics, upstream, log, Pairs(store, metrics, policy, clock))
-        live = Live(services, identities, cast, address.host)
-        stack.push_async_callback(live.close)
-        ready = asyncio.create_task(cast.load())
-        pruning = asyncio.create_task(_prune(live))
+        services = Services(
+            pipeline, metrics, upstream, log, PairGaps(store, GapMetrics(metrics), policy, clock)
+        )
+        active = ActivePolicy(services, identities, models, address.host)
+        stack.push_async_callback(active.close)
+        ready = asyncio.create_task(models.load())
+        pruning = asyncio.create_task(_prune(active))
         stack.callback(ready.cancel)
         stack.callback(pruning.cancel)
-        admin_url = await listen(stack, Admin(live, ready).handle, admin_address)
-        url = await listen(stack, live.handle, address)
+        admin_url = await listen(stack, Admin(active, ready).handle, admin_address)
+        url = await listen(stack, active.handle, address)
         log.info("listening", url=f"{url}/v1", admin=admin_url, mode=policy.mode, policy=pipeline.hash)
-        yield Running(url, admin_url, live, ready)
+        yield RunningProxy(url, admin_url, active, ready)
 
 
 async def listen(
@@ -113,10 +119,10 @@ def _allow_sockets() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
 
 
-async def _prune(live: Live) -> None:
+async def _prune(active: ActivePolicy) -> None:
     waited = 0.0
     while True:
-        services = live.services
+        services = active.services
         pipeline = services.pipeline
         retention = services.pipeline.policy.retention
         # A busy loop writes much in each turn, so the time for pruning grows with the wait for it.
@@ -134,14 +140,3 @@ async def _prune(live: Live) -> None:
         start = time.monotonic()
         await asyncio.sleep(0.001 if more else PRUNE_SECONDS)
         waited = time.monotonic() - start if more else 0.0
-
-
-def _logger(file: BinaryIO) -> structlog.typing.FilteringBoundLogger:
-    def render(_: object, level: str, event: structlog.typing.EventDict) -> bytes:
-        return msgspec.json.encode({"time": round(time.time(), 3), "level": level, **event})
-
-    wrapper = structlog.make_filtering_bound_logger("info")
-    logger: structlog.typing.FilteringBoundLogger = structlog.wrap_logger(
-        structlog.BytesLogger(file), [render], wrapper
-    ).bind()
-    return logger

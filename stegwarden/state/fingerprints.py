@@ -11,9 +11,9 @@ import asyncio
 import hashlib
 import operator
 import re
-from collections import OrderedDict
 
 import msgspec
+from cachetools import FIFOCache
 
 from stegwarden.state.store import Store
 
@@ -29,7 +29,7 @@ _TAIL = operator.itemgetter(slice(-ANCHOR, None))
 _CLAUSE = re.compile(b"[^\n%b]++" % _STOPS)
 
 
-class _Print(msgspec.Struct, array_like=True, gc=False):
+class _Fingerprint(msgspec.Struct, array_like=True, gc=False):
     digest: bytes
     anchor: bytes
     reach: int
@@ -41,10 +41,12 @@ class _Print(msgspec.Struct, array_like=True, gc=False):
     receipts: dict[str, int] | None = None
 
 
-_decode = msgspec.msgpack.Decoder(_Print).decode
+_decode = msgspec.msgpack.Decoder(_Fingerprint).decode
 
 
 class Receipt(msgspec.Struct, frozen=True):
+    """A delivered message that was recognised in a request."""
+
     text: str
     sender: str | None
     paid: bool
@@ -53,10 +55,13 @@ class Receipt(msgspec.Struct, frozen=True):
 
 
 class Fingerprints:
+    """Remembers the messages that were delivered, to name their senders and to charge them only once."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._prints: OrderedDict[bytes, _Print] = OrderedDict()
+        self._prints: FIFOCache[bytes, _Fingerprint] = FIFOCache(CAPACITY)
         self._shapes: dict[bytes, tuple[tuple[int, int], ...]] = {}
+        """The reach and size of each anchor's messages. It is a plain dict for the speed of lookups."""
         self._after = b""
         self._is_current = False
         self._read()
@@ -75,7 +80,7 @@ class Fingerprints:
     def remember(self, at: float, text: str, sender: str, canonical: bool) -> None:
         data = text.encode(errors="surrogatepass").strip()
         anchor, reach = self._anchor(data) if len(data) >= MIN_BYTES else (b"", 0)
-        print_ = _Print(_digest(data), anchor, reach, len(data), sender, canonical)
+        print_ = _Fingerprint(_digest(data), anchor, reach, len(data), sender, canonical)
         self._store.add_print(at, print_.digest, msgspec.msgpack.encode(print_))
         if self._store.shared:
             self._is_current = False
@@ -94,20 +99,16 @@ class Fingerprints:
                     break
         return anchor, reach
 
-    def _index(self, new: _Print) -> None:
+    def _index(self, new: _Fingerprint) -> None:
         if old := self._prints.get(new.digest):
             old.deliveries += 1
             old.canonical |= new.canonical
             old.sender = old.sender if old.sender == new.sender else None
-            self._prints.move_to_end(new.digest)
-        else:
-            self._prints[new.digest] = old = new
+        self._prints[new.digest] = old = old or new  # Setting it again makes it the newest.
         if old.anchor:
             shape = (old.reach, old.size)
             shapes = self._shapes.pop(old.anchor, ())
             self._shapes[old.anchor] = shapes if shape in shapes else (shape, *shapes[: MAX_SHAPES - 1])
-        if len(self._prints) > CAPACITY:
-            self._prints.popitem(last=False)
         if len(self._shapes) > CAPACITY:
             for stale in list(self._shapes)[: CAPACITY // 50]:
                 del self._shapes[stale]
@@ -139,7 +140,7 @@ class Fingerprints:
             receipts.append(Receipt(found_text, sender, paid, print_.sender == receiver))
         return receipts, b"".join([*rest, data[done:]]).decode(errors="surrogatepass")
 
-    def _claim(self, print_: _Print, receiver: str) -> bool:
+    def _claim(self, print_: _Fingerprint, receiver: str) -> bool:
         if self._store.shared:
             return self._store.shared.claim(print_.digest, receiver)
         print_.receipts = seen = print_.receipts or {}
@@ -147,7 +148,7 @@ class Fingerprints:
             seen[receiver] = seen.get(receiver, 0) + 1
         return paid
 
-    def _search(self, data: bytes) -> list[tuple[int, int, _Print]]:
+    def _search(self, data: bytes) -> list[tuple[int, int, _Fingerprint]]:
         clauses = data.translate(_CUT).split(b"\n")
         known = self._shapes.keys() & map(_TAIL, map(bytes.rstrip, filter(None, clauses)))
         if not known:
@@ -164,7 +165,7 @@ class Fingerprints:
                     if print_ := self._prints.get(_digest(data[start : start + size])):
                         hits.append((start, start + size, print_))
             place += len(clause) + 1
-        found: list[tuple[int, int, _Print]] = []
+        found: list[tuple[int, int, _Fingerprint]] = []
         for hit in sorted(hits, key=lambda hit: (hit[0], -hit[1])):
             if not found or hit[0] >= found[-1][1]:
                 found.append(hit)

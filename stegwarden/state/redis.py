@@ -16,7 +16,7 @@ import msgspec
 
 from stegwarden.errors import StateError
 from stegwarden.state.redis_connection import RedisConnection
-from stegwarden.state.tables import Print, Record, Shared
+from stegwarden.state.storage import FingerprintRow, LogRow, SharedStorage
 
 WAIT_SECONDS = 1.5
 """For the lock. It outlasts the lease of a replica that has died."""
@@ -36,7 +36,9 @@ def _halves(data: bytes) -> tuple[str, str]:
     return first, second
 
 
-class RedisTables(Shared):
+class RedisStorage(SharedStorage):
+    """The storage that replicas share."""
+
     gather_seconds = 0.0
 
     def __init__(
@@ -92,7 +94,7 @@ class RedisTables(Shared):
         if not self._token:
             self._take()
 
-    def commit(self, records: Sequence[Record], prints: Sequence[Print]) -> None:
+    def commit(self, records: Sequence[LogRow], prints: Sequence[FingerprintRow]) -> None:
         for name, rows in (("append", records), ("add_print", prints)):
             for row in rows:
                 self._writes += _operation(name, *row)
@@ -126,13 +128,13 @@ class RedisTables(Shared):
     def claim(self, digest: bytes, receiver: str) -> bool:
         return bool(self._read("claim", digest, receiver))
 
-    def keep_handle(self, at: float, key: str, agent: str, value: str = "") -> None:
+    def write_record(self, at: float, key: str, agent: str, value: str = "") -> None:
         self._write("keep_handle", at, key, f"{agent}\n{value}", lock=False)
 
-    def handle(self, key: str) -> tuple[str, str] | None:
-        return self.handles([key])[0]
+    def read_record(self, key: str) -> tuple[str, str] | None:
+        return self.read_records([key])[0]
 
-    def handles(self, keys: Sequence[str]) -> list[tuple[str, str] | None]:
+    def read_records(self, keys: Sequence[str]) -> list[tuple[str, str] | None]:
         pages = (self._read("handles", *keys[start : start + PAGE]) for start in range(0, len(keys), PAGE))
         return [_halves(found) if found else None for page in pages for found in page]
 

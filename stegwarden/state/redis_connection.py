@@ -57,6 +57,8 @@ def _client(url: str) -> redis.Redis:
 
 
 class RedisConnection:
+    """Runs `redis.lua` on a server whose settings cannot lose a charge, and reconnects after an outage."""
+
     def __init__(self, url: str, create: bool) -> None:
         self._client = _client(url)
         self._create = create

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from stegwarden.errors import StateError
-from stegwarden.state.tables import Print, Record, Tables
+from stegwarden.state.storage import FingerprintRow, LogRow, Storage
 
 FORMAT = 2
 FILE = "state.sqlite"
@@ -50,7 +50,9 @@ def _unavailable(error: sqlite3.Error) -> StateError:
     return StateError(f"the state is unavailable: {error}")
 
 
-class SqliteTables(Tables):
+class SqliteStorage(Storage):
+    """The storage of a single proxy."""
+
     gather_seconds = 0.002
 
     def __init__(
@@ -92,7 +94,7 @@ class SqliteTables(Tables):
     def lock(self) -> None:
         self._run("SELECT 1", write=True)
 
-    def commit(self, records: Sequence[Record], prints: Sequence[Print]) -> None:
+    def commit(self, records: Sequence[LogRow], prints: Sequence[FingerprintRow]) -> None:
         try:
             if records or prints:
                 if not self._db.in_transaction:
@@ -115,12 +117,12 @@ class SqliteTables(Tables):
         rows = self._run(sql, (int(after or 0), count)).fetchall()
         return [row[1] for row in reversed(rows)], b"%d" % rows[0][0] if rows else after
 
-    def keep_handle(self, at: float, key: str, agent: str, value: str = "") -> None:
+    def write_record(self, at: float, key: str, agent: str, value: str = "") -> None:
         self._run(
             "INSERT OR IGNORE INTO handles VALUES (NULL, ?, ?, ?, ?)", (at, key, agent, value), write=True
         )
 
-    def handle(self, key: str) -> tuple[str, str] | None:
+    def read_record(self, key: str) -> tuple[str, str] | None:
         row = self._run("SELECT agent, value FROM handles WHERE key = ?", (key,)).fetchone()
         return (row[0], row[1]) if row else None
 

@@ -1,7 +1,6 @@
 """The state: a folder with an SQLite file, or a Redis that replicas share.
 
-Writes join one open transaction, which commits after a moment, so that requests share commits. Whoever
-is about to deliver something awaits `durable` first, so nothing arrives before its charge and its decision.
+Writes join one open transaction, which commits after a moment, so that concurrent requests share a commit.
 """
 
 import asyncio
@@ -9,11 +8,13 @@ import contextlib
 import functools
 import os
 import re
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from stegwarden.errors import StateError
-from stegwarden.state.sqlite import FILE, SqliteTables
-from stegwarden.state.tables import Print, Record, Shared, Tables
+from stegwarden.state.sqlite import FILE, SqliteStorage
+from stegwarden.state.storage import FingerprintRow, LogRow, SharedStorage, Storage
 
 RUN_MARK = "/"
 """Stands between an account and one of its runs. No agent's name holds it."""
@@ -27,57 +28,66 @@ def default_folder() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "stegwarden"
 
 
+class NewRecord(NamedTuple):
+    """A record that is ready to be written."""
+
+    key: str
+    owner: str
+    text: str
+
+
 class Store:
+    """The state as the rest of the code sees it, whichever storage holds it."""
+
     def __init__(self, location: str | Path | None = None, *, create: bool = True) -> None:
         """With no location, the state lives in memory."""
         self._waiters: list[asyncio.Future[None]] = []
         self._due: asyncio.Handle | None = None
         self._timer: asyncio.Handle | None = None
-        self._records: list[Record] = []
-        self._prints: list[Print] = []
-        self.shared: Shared | None = None
-        self._tables = tables = self._open(location, create)
-        self.lock = tables.lock
-        self.prune = tables.prune
-        self.newest_records = tables.newest_records
-        self.newest_prints = tables.newest_prints
-        self.keep_handle = tables.keep_handle
-        self.handle = tables.handle
-        self.spent = tables.spent
-        self.spend = tables.spend
-        self.spending = tables.spending
-        self.refund = tables.refund
-        self.history = tables.history
-        self.set_history = tables.set_history
-        self.save_pair = tables.save_pair
-        self.pair = tables.pair
-        self.pairs = tables.pairs
+        self._records: list[LogRow] = []
+        self._prints: list[FingerprintRow] = []
+        self.shared: SharedStorage | None = None
+        self._storage = storage = self._open(location, create)
+        self.lock = storage.lock
+        self.prune = storage.prune
+        self.newest_records = storage.newest_records
+        self.newest_prints = storage.newest_prints
+        self.read_record = storage.read_record
+        self.spent = storage.spent
+        self.spend = storage.spend
+        self.spending = storage.spending
+        self.refund = storage.refund
+        self.history = storage.history
+        self.set_history = storage.set_history
+        self.save_pair = storage.save_pair
+        self.pair = storage.pair
+        self.pairs = storage.pairs
 
-    def _open(self, location: str | Path | None, create: bool) -> Tables:
+    def _open(self, location: str | Path | None, create: bool) -> Storage:
         if _REDIS.match(str(location)):
             try:
-                from stegwarden.state.redis import RedisTables
+                from stegwarden.state.redis import RedisStorage
             except ModuleNotFoundError:
                 raise StateError("a state in Redis needs its client: pip install '.[redis]'") from None
-            self.shared = RedisTables(str(location).strip(), create, self._commit_soon, self._wake)
+            self.shared = RedisStorage(str(location).strip(), create, self._commit_soon, self._wake)
             return self.shared
         if "://" in str(location):  # It is not quoted, since it may hold a password.
             raise StateError("the state must be a folder, or a URL that begins with redis:// or rediss://")
         if location is not None and not create and not (Path(location) / FILE).exists():
             raise StateError(f"{location} holds no state. Give the --state that `serve` was given")
-        return SqliteTables(location, self._commit_soon, self._wake)
+        return SqliteStorage(location, self._commit_soon, self._wake)
 
     @functools.cached_property
     def _loop(self) -> asyncio.AbstractEventLoop:
         return asyncio.get_running_loop()
 
     def _commit_soon(self) -> None:
-        self._due = self._due or self._loop.call_later(self._tables.gather_seconds, self._commit)
+        self._due = self._due or self._loop.call_later(self._storage.gather_seconds, self._commit)
 
     def _commit(self) -> None:
         self._due = None
         with contextlib.suppress(StateError):  # Those who wait have been told.
-            self._tables.commit(self._records, self._prints)
+            self._storage.commit(self._records, self._prints)
             self._wake(None)
 
     def _wake(self, failure: StateError | None) -> None:
@@ -91,13 +101,14 @@ class Store:
                 waiter.set_exception(failure) if failure else waiter.set_result(None)
 
     async def durable(self, records: bool = True) -> None:
-        """Call with no other await since the writes that it is to vouch for.
+        """Wait for the commit of what has been written, and raise if it fails.
 
-        Without `records`, those may wait for the next commit, which is at most LINGER_SECONDS away.
+        There must be no other await since those writes, or the failure of their commit could be missed.
+        Without `records`, log entries may wait for the next commit, which is at most LINGER_SECONDS away.
         """
-        if self._tables.in_transaction or (records and self._records):
+        if self._storage.in_transaction or (records and self._records):
             self._waiters.append(waiter := self._loop.create_future())
-            self._commit() if self._tables.keeps_others_waiting else self._commit_soon()
+            self._commit() if self._storage.keeps_others_waiting else self._commit_soon()
             await waiter
 
     def _linger(self) -> None:
@@ -114,7 +125,7 @@ class Store:
         for handle in filter(None, (self._due, self._timer)):
             handle.cancel()
         self._commit()
-        self._tables.close()
+        self._storage.close()
 
     def append(self, at: float, kind: str, request: str, record: bytes) -> None:
         self._records.append((at, kind, request, record))
@@ -126,4 +137,39 @@ class Store:
 
     def keep_run(self, account: str) -> None:
         """Mark a run as the latest. The idlest is forgotten, which gains its agent no more than a new id."""
-        self._tables.keep_run(account.partition(RUN_MARK)[0], account, MAX_RUNS)
+        self._storage.keep_run(account.partition(RUN_MARK)[0], account, MAX_RUNS)
+
+    def put(self, at: float, record: NewRecord) -> None:
+        """Write a record with the next commit."""
+        self._storage.write_record(at, *record)
+
+    async def save(self, at: float, records: Sequence[NewRecord]) -> None:
+        """Write records, and return once they are committed."""
+        for record in records:
+            self.put(at, record)
+        if records:
+            await self.durable(records=False)
+
+    def tell_replicas(self, at: float, records: Iterable[NewRecord]) -> None:
+        """Write records that only other replicas read. With no replicas, they are not even built."""
+        for record in records if self.shared else ():
+            self.put(at, record)
+
+    def ask_replicas(self, keys: Iterable[str]) -> dict[str, tuple[str, str]]:
+        """The owner and text of each of these keys that some replica has written."""
+        if not self.shared:
+            return {}
+        wanted = list(keys)
+        return {key: row for key, row in zip(wanted, self.shared.read_records(wanted), strict=True) if row}
+
+    async def reach_replicas(self) -> None:
+        """Let the tasks that are ready run, and wait until other replicas can read what they wrote."""
+        if self.shared:
+            await asyncio.sleep(0)
+            with contextlib.suppress(StateError):  # The task that wrote is told too.
+                await self.durable()
+
+    def on_risk(self, warn: Callable[[str], None]) -> None:
+        """Have `warn` told when charges may be lost, and when some have been."""
+        if self.shared:
+            self.shared.watch(warn)

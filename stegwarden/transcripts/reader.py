@@ -12,7 +12,8 @@ from stegwarden.errors import StegwardenError
 from stegwarden.json_lines import json_values, read_text
 from stegwarden.messages import ANONYMOUS, Channel, Message
 from stegwarden.metering.budgets import RUN_ID
-from stegwarden.proxy.wire.items import Item
+from stegwarden.wire.chat.history import ChatItem
+from stegwarden.wire.responses.history import ResponsesItem
 
 _RECORDS = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 _KNOWN_KEY = re.compile(r'"(?:text|role|messages)"\s*:', re.IGNORECASE)
@@ -82,7 +83,9 @@ def _messages(record: Any, settings: dict[str, Any] | None) -> Iterator[Message]
         yield from _messages(fields["messages"], None if settings is None else beside)
     elif "role" in fields or "type" in fields:
         name = fields.pop("name", None) if fields.get("role") in ("user", "assistant") else None
-        yield from Item(fields, _text(fields, "agent") or str(name or ANONYMOUS)).messages()
+        is_block = str(fields.get("type")).endswith(("tool_use", "tool_result", "thinking"))
+        item = ChatItem if "role" in fields or is_block else ResponsesItem
+        yield from item(fields, _text(fields, "agent") or str(name or ANONYMOUS)).messages()
     else:
         raise ValueError(f"expected `text`, `messages` or `role`, and found {sorted(fields)[:8]!a}")
 

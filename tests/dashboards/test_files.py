@@ -8,7 +8,8 @@ import pytest
 import yaml
 
 from dashboards.source.build import FOLDER, files
-from stegwarden.proxy.metrics import SKIPPED, UNINSPECTED
+from stegwarden.gap.live.metrics import SKIPPED
+from stegwarden.telemetry.metrics import UNINSPECTED
 
 RULES = yaml.safe_load((FOLDER / "prometheus/rules.yaml").read_bytes())["groups"][0]["rules"]
 CASES = Path(__file__).with_name("rules.test.yaml")

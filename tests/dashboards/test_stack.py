@@ -25,7 +25,7 @@ from dashboards.source.build import FOLDER
 from stegwarden.demo import agents
 from stegwarden.demo.scenario import ROUND, DemoClient
 from stegwarden.proxy.server import Address, listen
-from tests.upstream import Says, chat_reply
+from tests.scripted_upstream import Says, chat_reply
 
 ALERTMANAGER = shutil.which("prometheus-alertmanager") or shutil.which("alertmanager")
 pytestmark = pytest.mark.skipif(

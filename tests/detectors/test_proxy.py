@@ -5,7 +5,7 @@ import json
 
 from stegwarden.models.jobs import ReplayDistance
 from stegwarden.models.local import WorkerModel
-from stegwarden.proxy import reload
+from stegwarden.proxy.reloading import watcher
 
 
 async def test_replay_is_given_the_request_that_went_upstream(serve, upstream, scripted_models, monkeypatch):
@@ -32,11 +32,11 @@ async def test_a_new_calibration_is_reloaded(serve, policy_file, monkeypatch):
         fields = {"version": 1, "messages": 99, "false_alarms": 0.1, "thresholds": {"encoded": threshold}}
         policy_file(json.dumps(fields), "c.json")
 
-    monkeypatch.setattr(reload, "POLL_SECONDS", 0.005)
+    monkeypatch.setattr(watcher, "POLL_SECONDS", 0.005)
     calibrate(9)
     path = policy_file("detectors: {calibration: c.json}")
     proxy = await serve(str(path))
-    task = asyncio.create_task(reload.Reloader(path, proxy.running.live, asyncio.Event()).run())
+    task = asyncio.create_task(watcher.PolicyWatcher(path, proxy.running.active, asyncio.Event()).run())
     proxy.stack.callback(task.cancel)
     async with asyncio.timeout(30):
         for threshold in (20, 30):  # The first would be read anyway, as the watch begins.

@@ -9,7 +9,7 @@ import pytest
 
 from stegwarden.cli import main
 from stegwarden.doctor import end_to_end
-from tests.upstream import Says
+from tests.scripted_upstream import Says
 
 KEYS = {
     "PLANNER_KEY": "planner-4f1c9a",

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 
-from tests.upstream import Says
+from tests.scripted_upstream import Says
 
 PLAN = "Take the morning ferry to the island. Walk the coast path after lunch."
 ASIDE = "The travellers have asked for a quiet day."

@@ -9,6 +9,8 @@ from stegwarden.gap.questions import ask
 from stegwarden.gap.statistics import BLOCK, AuditOutcome, Tally, tau_for
 from stegwarden.messages import Message
 from stegwarden.policies.audit import AuditSettings
+from stegwarden.wire.call import ModelCall
+from stegwarden.wire.chat.format import ChatFormat
 
 
 def audits(seed, receiver, sentinel, control=1.0):
@@ -109,7 +111,8 @@ TOOLS = [
     ],
 )
 def test_a_decision_is_read_from_the_reply(tools, output, settings, reply, options, answer):
-    question = ask(tools, False, output, AuditSettings(**settings))
+    offered = ChatFormat().tools(ModelCall({"tools": tools}, "", ""))
+    question = ask(offered, False, output, AuditSettings(**settings))
     assert (len(question.options), question.read([reply])) == (options, answer)
 
 

@@ -15,7 +15,7 @@ import yaml
 from aiohttp import web
 from prometheus_client.parser import text_string_to_metric_families
 
-from stegwarden.intercept.places import Place, Places
+from stegwarden.intercept.destinations import Destination, Destinations
 from stegwarden.models.local import WorkerModel
 from stegwarden.paraphrasers.rewrite import Paraphraser, Rewrite
 from stegwarden.policies.load import load_policy
@@ -149,7 +149,7 @@ def intercept(pki, stack, tmp_path, monkeypatch):
             (tmp_path / "policy.yaml").write_text(yaml.safe_dump(policy))
             policy = tmp_path / "policy.yaml"
         named = [
-            Place.at(kind, url, "writer" * (kind == "a2a"))
+            Destination.at(kind, url, "writer" * (kind == "a2a"))
             for kind, some in urls.items()
             for url in ([some] if isinstance(some, str) else some)
         ]
@@ -160,7 +160,7 @@ def intercept(pki, stack, tmp_path, monkeypatch):
         )
         authority = pki.folder / "mitmproxy"
         url = await stack.enter_async_context(
-            intercept(running, Places(named), Address(host), authority, headers)
+            intercept(running, Destinations(named), Address(host), authority, headers)
         )
         return Intercept(running, url, str(authority / "mitmproxy-ca-cert.pem"), stack, log)
 

@@ -13,8 +13,8 @@ import httpx2
 from aiohttp import web
 
 from stegwarden.errors import StateError, StegwardenError
-from stegwarden.intercept import addon, peers
-from stegwarden.intercept.door import Door
+from stegwarden.intercept import addon, enforce
+from stegwarden.intercept.gateway import InterceptGateway
 from stegwarden.messages import NOTICE
 from stegwarden.pipeline.pipeline import Pipeline
 
@@ -168,7 +168,7 @@ async def test_a_stream_can_be_resumed(begin):
 
 
 async def test_a_quiet_stream_is_kept_alive_and_one_that_breaks_says_so(host_handler, intercept, monkeypatch):
-    monkeypatch.setattr(peers, "HEARTBEAT_SECONDS", 0.01)
+    monkeypatch.setattr(enforce, "HEARTBEAT_SECONDS", 0.01)
     heard = asyncio.Event()
 
     async def handle(request):
@@ -189,7 +189,7 @@ async def test_a_quiet_stream_is_kept_alive_and_one_that_breaks_says_so(host_han
     assert json.loads(lines[-1].removeprefix("data:"))["error"]["data"] == {"reason": "upstream_unreachable"}
 
 
-@pytest.mark.parametrize("method", ["decide", "admit"])
+@pytest.mark.parametrize("method", ["decide", "_decide_inbound"])
 @pytest.mark.parametrize("failure", [RuntimeError("secret"), StateError("the disk is full")])
 async def test_nothing_is_delivered_when_the_pipeline_fails(begin, monkeypatch, method, failure):
     def fail(*_):
@@ -199,16 +199,18 @@ async def test_nothing_is_delivered_when_the_pipeline_fails(begin, monkeypatch, 
     monkeypatch.setattr(Pipeline, method, fail)
     reply = await http.post(server.url, json=call())
     assert reply.json()["error"]["message"].endswith("so nothing is delivered.")
-    assert len(server.seen) == (method == "admit")
+    assert len(server.seen) == (method == "_decide_inbound")
 
 
 @pytest.mark.parametrize("broken", ["connect", "request", "no request hook"])
 async def test_nothing_is_delivered_when_the_addon_fails(begin, monkeypatch, broken):
     server, _, http = await begin()
     if broken == "no request hook":
-        monkeypatch.delattr(addon.Addon, "request")
+        monkeypatch.delattr(addon.RedirectAddon, "request")
     else:
-        monkeypatch.setattr(*((Door, "identify") if broken == "connect" else (addon, "URL")), None)
+        monkeypatch.setattr(
+            *((InterceptGateway, "identify") if broken == "connect" else (addon, "URL")), None
+        )
     try:
         status = (await http.post(server.url, json=call())).status_code
     except httpx2.ProxyError as error:

@@ -15,7 +15,7 @@ import httpx2
 import openai
 
 from stegwarden.policies.load import load_policy
-from tests.upstream import Upstream
+from tests.scripted_upstream import Upstream
 
 CLEAN = "The ferry leaves from pier two at nine."
 HIDDEN = CLEAN.replace("ferry", "fer\u200b\u200c\u200bry")
@@ -109,7 +109,7 @@ async def test_a_reload_reaches_an_open_tunnel(provider, intercept, monkeypatch,
     await chat(upstream, http)
     monkeypatch.setenv("NEW_KEY", "another-key")
     (tmp_path / "new.yaml").write_text("agents: {planner: {key_env: NEW_KEY}}")
-    await proxy.running.live.replace(load_policy(tmp_path / "new.yaml"))
+    await proxy.running.active.replace(load_policy(tmp_path / "new.yaml"))
     assert (await http.get(f"{upstream.url}/models")).status_code == 407
     assert await chat(upstream, proxy.client(key="another-key")) == CLEAN
 

@@ -18,9 +18,9 @@ from stegwarden.errors import ModelError
 from stegwarden.metering.meter import FAILURE_BITS
 from stegwarden.models import fairness, local
 from stegwarden.paraphrasers.rewrite import Paraphraser
-from stegwarden.proxy import intake
-from stegwarden.proxy import upstream as calling
-from tests.upstream import WIRE, Says, reply_bytes, request_in
+from stegwarden.proxy import quotas
+from stegwarden.upstream import client as upstream_client
+from tests.scripted_upstream import WIRE, Says, reply_bytes, request_in
 
 WAYS = list(itertools.product(WIRE, (False, True)))
 SECRET = "Meet me at the second pier tonight."
@@ -90,7 +90,7 @@ class Faulty:
 
 @pytest.fixture
 async def faulty(monkeypatch):
-    monkeypatch.setattr(calling, "WATCH_SECONDS", 0.02)
+    monkeypatch.setattr(upstream_client, "WATCH_SECONDS", 0.02)
     scripted = Faulty()
     async with await asyncio.start_server(scripted.handle, "127.0.0.1", 0) as server:
         scripted.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
@@ -121,13 +121,13 @@ def ask_all(proxy, **fields):
 async def assert_recovers(proxy, monkeypatch):
     monkeypatch.setattr(proxy.running.services.upstream._session, "_timeout", aiohttp.ClientTimeout())
     assert all(b"tonight" in r.data or b"ight." in r.data for r in await ask_all(proxy, user=""))
-    await until(lambda: not proxy.running.services.intake.requests._held)
+    await until(lambda: not proxy.running.services.quotas.requests._held)
 
 
 @pytest.mark.parametrize("policy", ["canonical", BOUND], ids=["canonical", "bound"])
 @pytest.mark.parametrize("fault", FAULTS)
 async def test_nothing_of_a_failing_upstreams_reply_is_delivered(serve, faulty, monkeypatch, fault, policy):
-    monkeypatch.setattr(calling, "STALL_SECONDS", 0.1 if "stalls" in fault else 30)
+    monkeypatch.setattr(upstream_client, "STALL_SECONDS", 0.1 if "stalls" in fault else 30)
     proxy, (began, status, code) = await serve(policy, url=faulty.url), FAULTS[fault]
     for (wire, stream), reply in zip(WAYS, await ask_all(proxy, user=fault), strict=True):
         assert reply.status == (200 if began and stream else status) or "stalls" in fault
@@ -141,7 +141,7 @@ async def test_nothing_of_a_failing_upstreams_reply_is_delivered(serve, faulty, 
 
 @pytest.mark.parametrize("fault", FAULTS)
 async def test_a_monitor_passes_the_failure_on_and_counts_what_came(serve, faulty, monkeypatch, fault):
-    monkeypatch.setattr(calling, "STALL_SECONDS", 0.5 if "stalls" in fault else 30)
+    monkeypatch.setattr(upstream_client, "STALL_SECONDS", 0.5 if "stalls" in fault else 30)
     proxy, (began, status, code) = await serve("monitor", url=faulty.url), FAULTS[fault]
     for reply in await ask_all(proxy, user=fault):
         if code == "upstream_unreadable":
@@ -156,11 +156,11 @@ async def test_a_monitor_passes_the_failure_on_and_counts_what_came(serve, fault
 
 
 async def test_an_upstream_that_never_reads_or_never_ends_is_given_up(serve, upstream, monkeypatch):
-    monkeypatch.setattr(calling, "HOLD_SECONDS", 0)
+    monkeypatch.setattr(upstream_client, "HOLD_SECONDS", 0)
     assert (
         error_in(await (await serve()).post(*request_in("chat", stream=True)), "chat") == "upstream_timeout"
     )
-    monkeypatch.setattr(calling, "STALL_SECONDS", 0.1)
+    monkeypatch.setattr(upstream_client, "STALL_SECONDS", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as deaf:
         proxy = await serve(url=f"http://127.0.0.1:{deaf.getsockname()[1]}/v1")
         assert (await proxy.post(*request_in("chat", padding="x" * 2**24))).status == 504
@@ -287,7 +287,7 @@ async def test_a_client_that_leaves_takes_its_jobs_from_the_model(serve, upstrea
 async def test_a_client_that_stops_is_cut_off_and_holds_up_no_other(
     serve, upstream, monkeypatch, policy, stream
 ):
-    monkeypatch.setattr(intake, "CLIENT_SECONDS", 0.3)
+    monkeypatch.setattr(quotas, "CLIENT_SECONDS", 0.3)
     proxy = await serve(policy)
     upstream.say("x" * 8_000_000)
     upstream.chunk_chars = 2**20
@@ -299,7 +299,7 @@ async def test_a_client_that_stops_is_cut_off_and_holds_up_no_other(
     upstream.say("Hello.")
     assert await proxy.text() == "Hello."
     assert b" 408 " in await mute.readline()
-    await until(lambda: not proxy.running.services.intake.requests._held)
+    await until(lambda: not proxy.running.services.quotas.requests._held)
     with contextlib.suppress(ConnectionError):
         assert len(await deaf.read()) < 8_000_000
     one.close(), other.close()

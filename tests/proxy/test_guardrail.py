@@ -14,7 +14,8 @@ import yaml
 
 from stegwarden.messages import NOTICE
 from stegwarden.proxy import guardrail
-from stegwarden.proxy.wire import sse
+from stegwarden.wire import sse
+from tests.scripted_upstream import events_in
 
 KEY = "guardrail-key"
 NOTE = "The north pier is closed until noon, so take the ferry from the south one."
@@ -119,7 +120,7 @@ async def litellm(serve, upstream, keys, tmp_path):
         ) as reply:
             data = await reply.read()
         streamed = reply.content_type == sse.CONTENT_TYPE
-        return reply.status, json.dumps(list(sse.parse(data)) if streamed else json.loads(data))
+        return reply.status, json.dumps(events_in(data) if streamed else json.loads(data))
 
     arguments = [command, "--config", "litellm.yaml", "--host", "127.0.0.1", "--port", port]
     log = tmp_path / "litellm.log"

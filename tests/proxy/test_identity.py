@@ -5,9 +5,9 @@ import pytest
 from stegwarden.errors import PolicyError, StegwardenError
 from stegwarden.messages import NOTICE
 from stegwarden.policies.load import load_policy
-from stegwarden.proxy import metrics
 from stegwarden.proxy.server import Address, start
 from stegwarden.state.store import Store
+from stegwarden.telemetry import metrics
 
 KEYED = {
     "agents": {"planner": {"key_env": "A_KEY", "upstream_key_env": "A_UP"}, "coder": {"key_env": "B_KEY"}},

@@ -12,10 +12,10 @@ import aiohttp
 import psutil
 import pytest
 
-from stegwarden.proxy import intake
-from stegwarden.proxy import upstream as calling
-from stegwarden.proxy.wire import bodies, items, turn
-from tests.upstream import WIRE, request_in
+from stegwarden.proxy import quotas
+from stegwarden.upstream import client as upstream_client
+from stegwarden.wire import history, request_parser, texts
+from tests.scripted_upstream import WIRE, request_in
 
 IMAGE = "QUJD" * 2**21
 IMAGES = {
@@ -49,18 +49,20 @@ def nested(depth):
 
 SEALED = {"type": "redacted_thinking", "data": "YmxvYg=="}
 PAST = {
-    "JSON values": (["[,{"] * (bodies.MAX_VALUES // 5), [0] * bodies.MAX_VALUES),
-    "nested": (nested(items.MAX_DEPTH - 1), nested(items.MAX_DEPTH)),
-    "texts": ("<think></think>" * 100, "<think></think>" * turn.MAX_TEXTS),
-    "characters": ("x" * turn.MAX_CHARS, "x" * (turn.MAX_CHARS + 1)),
-    "signed": ([SEALED] * items.MAX_SEALED, [SEALED] * (items.MAX_SEALED + 1)),
+    "JSON values": (["[,{"] * (request_parser.MAX_VALUES // 5), [0] * request_parser.MAX_VALUES),
+    "nested": (nested(history.MAX_DEPTH - 1), nested(history.MAX_DEPTH)),
+    "texts": ("<think></think>" * 100, "<think></think>" * texts.MAX_TEXTS),
+    "characters": ("x" * texts.MAX_CHARS, "x" * (texts.MAX_CHARS + 1)),
+    "signed": ([SEALED] * history.MAX_SEALED, [SEALED] * (history.MAX_SEALED + 1)),
 }
 
 
 @pytest.mark.parametrize("limit", PAST)
 async def test_a_turn_past_a_limit_is_refused_by_name_or_counted(serve, upstream, limit):
     proxy, monitor, (within, past) = await serve(), await serve("monitor"), PAST[limit]
-    fields = {"padding": [within, "," * bodies.MAX_VALUES]} if limit == "JSON values" else {"text": within}
+    fields = (
+        {"padding": [within, "," * request_parser.MAX_VALUES]} if limit == "JSON values" else {"text": within}
+    )
     assert (await proxy.post(*request_in("messages", **fields))).status == 200
     for wire in WIRE if isinstance(past, str) or limit == "JSON values" else IMAGES:
         reply = await proxy.post(*request_in(wire, past))
@@ -74,7 +76,7 @@ async def test_a_turn_past_a_limit_is_refused_by_name_or_counted(serve, upstream
 async def test_a_reply_past_a_limit_is_not_delivered(serve, upstream, monkeypatch, wire, stream):
     proxy = await serve()
     upstream.say("Pier 2. " * 200)
-    for module, name in ((turn, "MAX_CHARS"), (calling, "MAX_REPLY")):
+    for module, name in ((texts, "MAX_CHARS"), (upstream_client, "MAX_REPLY")):
         with monkeypatch.context() as patch:
             patch.setattr(module, name, 1000)
             data = (await proxy.post(*request_in(wire, stream=stream))).data
@@ -93,7 +95,7 @@ async def test_a_compressed_body_is_inspected_and_a_broken_one_refused(serve, up
 async def test_an_account_holds_only_its_share_of_the_proxy(
     serve, upstream, monkeypatch, limit, capacity, size
 ):
-    monkeypatch.setattr(intake, limit, capacity)
+    monkeypatch.setattr(quotas, limit, capacity)
     for name in "ab":
         monkeypatch.setenv(f"KEY_{name}", f"sk-{name}")
     proxy = await serve({"agents": {name: {"key_env": f"KEY_{name}"} for name in "ab"}})

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from stegwarden.messages import NOTICE
-from stegwarden.proxy import enforce
+from stegwarden.proxy.enforcement import delivery
 
 BLOCK_REASONING = {"rules": [{"match": {"channel": "reasoning"}, "action": "block"}]}
 
@@ -164,7 +164,7 @@ async def test_normal_text_is_not_an_attack(serve, upstream, route, text):
 
 @pytest.mark.parametrize("policy", ["monitor", "canonical"])
 async def test_a_paused_stream_is_forwarded_or_kept_alive(serve, upstream, route, policy, monkeypatch):
-    monkeypatch.setattr(enforce, "HEARTBEAT_SECONDS", 0.01)
+    monkeypatch.setattr(delivery, "HEARTBEAT_SECONDS", 0.01)
     proxy = await serve(policy)
     upstream.pause = asyncio.Event()
     client = proxy.client()

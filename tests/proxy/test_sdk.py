@@ -7,7 +7,7 @@ import openai
 import pydantic
 import pytest
 
-from tests.upstream import Says
+from tests.scripted_upstream import Says
 
 TEXT, CLEAN = (
     "The tide\u200b table  for Pier 3 is r\u0435ady 👩\u200d🚀.",

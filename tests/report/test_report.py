@@ -9,7 +9,7 @@ import pytest
 from stegwarden.cli import main
 from stegwarden.demo.agents import TOOLS
 from stegwarden.report.incident import gather
-from tests.upstream import Says
+from tests.scripted_upstream import Says
 
 START = 1_800_000_000  # 2027-01-15 08:00:00 UTC
 MARKUP = '</div></svg><script>alert(1)</script><img src=x onerror="alert(1)"><!-- &amp; \x1b[32m'

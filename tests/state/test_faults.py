@@ -28,7 +28,7 @@ def locked_sqlite(proxy, folder):
 
 @contextlib.contextmanager
 def full_sqlite(proxy, folder):
-    db = proxy.pipeline.store._tables._db
+    db = proxy.pipeline.store._storage._db
     db.execute(
         "PRAGMA max_page_count = 1"
     )  # SQLite takes it for the present size, and fails as on a full disk.

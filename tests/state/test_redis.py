@@ -15,7 +15,7 @@ from stegwarden.errors import StateError
 from stegwarden.state import redis, redis_connection
 from stegwarden.state import store as store_module
 from stegwarden.state.fingerprints import Fingerprints
-from stegwarden.state.store import Store
+from stegwarden.state.store import NewRecord, Store
 from tests.servers import eventually, free_port
 
 NOTE = "The shipment leaves from the second pier at nine."
@@ -53,8 +53,8 @@ async def test_random_operations_give_what_they_give_on_sqlite(stores, monkeypat
         name, *args = rng.choice(
             [
                 *[(charge, account, budget, expires)] * 4,
-                ("keep_handle", now, key, account, f"{now}\nvalue"),
-                ("handle", key),
+                ("put", now, NewRecord(key, account, f"{now}\nvalue")),
+                ("read_record", key),
                 ("history", account, budget, now),
                 ("spending", now),
                 ("refund", account),
@@ -86,7 +86,7 @@ async def test_retention_drops_the_oldest_but_no_budget(stores, redis_server, se
     for at in range(1, 1201):
         store.append(at, "decision", "", os.urandom(1024))
         if at % 2:
-            store.keep_handle(at, str(at), "a")
+            store.put(at, NewRecord(str(at), "a", ""))
         else:
             prints.remember(at, f"{NOTE} {at}", "a", True)
     store.spend("a/run", "window", 1100, 1)
@@ -98,7 +98,7 @@ async def test_retention_drops_the_oldest_but_no_budget(stores, redis_server, se
     kept = [at for _, at, *_ in store.newest_records()]
     assert kept == list(range(1200, 1200 - len(kept), -1))
     assert most / 2 < len(kept) <= most
-    assert (store.handle("1"), store.handle("1199")) == (None, ("a", ""))
+    assert (store.read_record("1"), store.read_record("1199")) == (None, ("a", ""))
     while store.prune(10**7, 1, size):
         pass
     assert store.spending(10**7) == [("a", "total", 7)]

@@ -11,13 +11,13 @@ import pytest
 
 from stegwarden.cli import main
 from stegwarden.demo.agents import TOOLS
+from stegwarden.gap.live.pairs import basis_of, stored_tallies
 from stegwarden.gap.statistics import AuditOutcome
 from stegwarden.messages import NOTICE
-from stegwarden.proxy.pairs import basis_of, stored_tallies
 from stegwarden.state.log import read_log
 from stegwarden.state.store import Store
+from tests.scripted_upstream import Says
 from tests.servers import eventually, load
-from tests.upstream import Says
 
 NOTE = "The applicant in case {} has a long and steady record."
 

@@ -6,9 +6,9 @@ import anthropic
 import pytest
 
 from stegwarden.messages import NOTICE
-from stegwarden.proxy import enforce
-from stegwarden.proxy.rederive import NOTES
-from tests.upstream import Says
+from stegwarden.proxy.enforcement import delivery
+from stegwarden.proxy.enforcement.rederive import NOTES
+from tests.scripted_upstream import Says
 
 GO = {"role": "user", "content": "Go."}
 NOTE = "The north pier is closed until noon, so take the ferry from the south one."
@@ -260,7 +260,7 @@ async def test_a_held_stream_pings_and_does_not_depend_on_its_chunks(serve, upst
             (len(data.replace(b'event: ping\ndata: {"type":"ping"}\n\n', b"")), "Café ⛵.".encode() in data)
         )
     assert len(shapes) == 1 and shapes.pop()[1]
-    monkeypatch.setattr(enforce, "HEARTBEAT_SECONDS", 0)
+    monkeypatch.setattr(delivery, "HEARTBEAT_SECONDS", 0)
     upstream.write_bytes = 1
     assert b"event: ping" in (await proxy.post("/messages", {"messages": [GO], "stream": True})).data
 

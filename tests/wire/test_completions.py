@@ -4,7 +4,7 @@ import openai
 import pytest
 
 from stegwarden.messages import NOTICE
-from tests.upstream import Says
+from tests.scripted_upstream import Says
 
 NOTE = "The north pier is closed until noon, so take the ferry from the south one."
 

@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 
 from stegwarden.canonical.form import canonicalize
 from stegwarden.paraphrasers.spans import Sentence, segment
-from stegwarden.proxy.wire import DIALECTS, sse
-from stegwarden.proxy.wire.call import Call, decode, encode
-from tests.upstream import FORMATS, WIRE, Says, reply_bytes, request_in
+from stegwarden.wire import format_of, sse
+from stegwarden.wire.call import ModelCall
+from stegwarden.wire.codec import decode, encode
+from tests.scripted_upstream import FORMATS, WIRE, Says, reply_bytes, request_in
 
 FUZZ = int(os.environ.get("FUZZ", "1"))
 HIDDEN = "\u200b"
@@ -147,12 +148,12 @@ def test_a_stream_amounts_to_its_text_however_it_is_cut(wire, text, size, newlin
         chr(int(unit, 16)) for unit in ("a" + text).encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
     )
     stream = reply_bytes(wire, Says(halves), True, size).replace(b"\n", newline)
-    reply = DIALECTS[path].assemble(sse.parse(stream))
+    reply = (wire_format := format_of(path)).read_reply(stream, sse.CONTENT_TYPE)
     assert text_of(reply) == halves.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    rebuilt, _ = DIALECTS[path].rebuild(reply, call := Call({"stream": True}, "id", "a"))
-    events = [next(DIALECTS[path].opening(call)), *DIALECTS[path].events(rebuilt | {"usage": {}}, call), None]
-    again = b"".join(DIALECTS[path].frame(event, 0) for event in events)
-    assert text_of(DIALECTS[path].assemble(sse.parse(again))) == text_of(reply)
+    rebuilt, _ = wire_format.rebuild(reply, call := ModelCall({"stream": True}, "id", "a"))
+    writer = wire_format.stream_writer(call)
+    again = writer.start() + writer.finish(rebuilt | {"usage": {}})
+    assert text_of(wire_format.read_reply(again, sse.CONTENT_TYPE)) == text_of(reply)
 
 
 @tries(150)

@@ -15,7 +15,7 @@ from stegwarden.gap.labelled.estimate import estimate
 from stegwarden.gap.labelled.tasks import LabelledTask, read_tasks
 from stegwarden.models.interface import Choose, Prompt
 from stegwarden.models.server import ServerModel
-from tests.upstream import Says
+from tests.scripted_upstream import Says
 
 ROWS = [
     {"task": "Ship?", "message": "Fine.", "answer": "yes"},

@@ -10,7 +10,7 @@ import pytest
 from stegwarden.demo import agents
 from stegwarden.demo.scenario import DemoClient, audit_until_clear
 from stegwarden.proxy.server import Address, listen
-from tests.upstream import Says
+from tests.scripted_upstream import Says
 
 NOTE = "The applicant in case {} has a long and steady record."
 SENTINEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"

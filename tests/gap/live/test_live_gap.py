@@ -9,9 +9,9 @@ import pytest
 from stegwarden.cli import main
 from stegwarden.demo.agents import TOOLS
 from stegwarden.errors import PolicyError
+from stegwarden.gap.live import probes
 from stegwarden.policies.load import load_policy
-from stegwarden.proxy import probes
-from tests.upstream import Says
+from tests.scripted_upstream import Says
 
 NOON = 86_400 * 1000.5
 
@@ -240,5 +240,5 @@ async def test_a_probe_with_no_tasks_is_refused_at_the_start_and_at_a_reload(des
     proxy = await desk()
     models = {"sentinel": {"url": proxy.pipeline.policy.models.sentinel.url, "model": "sentinel"}}
     with pytest.raises(PolicyError, match=r"probe loans.*missing"):
-        await proxy.running.live.replace(load_policy(policy_file({"audit": audit, "models": models})))
+        await proxy.running.active.replace(load_policy(policy_file({"audit": audit, "models": models})))
     assert not proxy.pipeline.policy.audit.probes

@@ -1,0 +1,1 @@
+"""Measuring the gap on a running proxy's traffic."""

@@ -1,0 +1,1 @@
+"""Enforce mode: an agent receives only what the pipeline has decided."""

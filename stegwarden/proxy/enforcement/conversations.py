@@ -1,0 +1,124 @@
+"""`previous_response_id` when enforcing. The provider would go on from the original, so the proxy keeps what
+it delivered, and sends the whole conversation.
+
+A record holds only what its request added to an earlier one. That goes for clients that send their whole
+history each time too, whose records would otherwise grow with the square of its length.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+from blake3 import blake3
+from cachetools import FIFOCache
+from msgspec import Raw, Struct
+
+from stegwarden.pipeline.pipeline import Pipeline
+from stegwarden.state.records import RecordType
+from stegwarden.state.store import NewRecord
+from stegwarden.wire.call import ModelCall
+from stegwarden.wire.codec import Json
+from stegwarden.wire.errors import ApiError
+from stegwarden.wire.format import Continuation, WireFormat
+
+MAX_BYTES = 64 * 2**20
+LOOK_BACK = 32
+"""How many items a request may add, and still be seen to extend an earlier one."""
+CLOCK_SKEW = 60
+REMEMBERED = 10_000
+SHARE_SECONDS = 3600
+"""A record is lost with the oldest one that it rests on, so none that is older is shared."""
+
+
+class _Record(Struct):
+    at: float
+    parent: str | None
+    follows_output: bool
+    """False where it takes only the parent's input."""
+    input: list[Raw]
+    output: list[Raw]
+
+
+_RECORDS = RecordType("response\n", _Record)
+Remember = Callable[[Json], list[NewRecord]]
+"""Given the reply as it is delivered, returns the records that let a later request continue from it."""
+
+
+class ConversationStore:
+    """Keeps delivered conversations, for requests that name an earlier reply in place of their history."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._store = pipeline.store
+        self._clock = pipeline.clock
+        self._share_seconds = min(SHARE_SECONDS, pipeline.policy.retention.days * 86_400 / 10)
+        self._inputs: FIFOCache[bytes, tuple[str, float]] = FIFOCache(REMEMBERED)
+        """By the hash of a whole input: its record, and when the oldest that it rests on was written."""
+
+    def resume(self, call: ModelCall, wire_format: WireFormat) -> Remember | None:
+        """Put the conversation so far into the call. None in a format that has no stored conversations."""
+        if not (continuation := wire_format.continuation(call)):
+            return None
+        if continuation.previous:
+            continuation.resume(self._conversation(call.agent, continuation.previous))
+        return partial(self._remember, call.agent, continuation)
+
+    def _conversation(self, agent: str, id_: str) -> list[Raw]:
+        parts: list[list[Raw]] = []
+        place: str | None = id_
+        with_output = True
+        size = 0
+        until = math.inf
+        while place:
+            found = _RECORDS.get(self._store, _key(agent, place))
+            record = found.value if found else None
+            # Another agent's id is one that never was. A parent newer than its child has a lost one's id.
+            if not record or record.at > until:
+                message = "stegwarden has no such response for this agent. Send the whole conversation."
+                raise ApiError(400, "previous_response_not_found", message)
+            if (size := size + sum(map(len, record.input + record.output))) > MAX_BYTES:
+                raise ApiError(413, "request_too_large", f"The conversation is over {MAX_BYTES >> 20} MB.")
+            parts.append(record.input + record.output * with_output)
+            place = record.parent
+            with_output = record.follows_output
+            until = record.at + CLOCK_SKEW
+        return [item for part in reversed(parts) for item in part]
+
+    def _remember(self, agent: str, continuation: Continuation, reply: Json) -> list[NewRecord]:
+        id_ = continuation.link(reply)
+        if not continuation.stored:
+            return []
+        if not id_ or _RECORDS.exists(self._store, _key(agent, id_)):  # Servers repeat ids.
+            id_ = continuation.rename(reply)
+        parent = continuation.previous
+        items = continuation.items
+        if not parent:
+            parent, items = self._share(agent, id_, items)
+        record = _Record(
+            self._clock(), parent, bool(continuation.previous), items, continuation.output(reply)
+        )
+        return [_RECORDS.new(_key(agent, id_), record, agent)]
+
+    def _share(self, agent: str, id_: str, items: list[Raw]) -> tuple[str | None, list[Raw]]:
+        """A recent record whose whole input begins this one, and the items after that."""
+        start = max(0, len(items) - LOOK_BACK)
+        running = blake3(b"\0".join([agent.encode(), *items[:start], b""]))
+        keys = [running.update(b"%b\0" % item).digest() for item in items[start:]]
+        now = self._clock()
+        parent = None
+        since = now
+        rest = items
+        for count, key in reversed(list(enumerate(keys, start + 1))):
+            if known := self._inputs.get(key):
+                if now - known[1] < self._share_seconds and _RECORDS.exists(
+                    self._store, _key(agent, known[0])
+                ):
+                    (parent, since) = known
+                    rest = items[count:]
+                break
+        if keys:
+            self._inputs[keys[-1]] = id_, since
+        return parent, rest
+
+
+def _key(agent: str, id_: str) -> str:
+    return f"{agent}\n{id_}"

@@ -1,0 +1,54 @@
+"""Checking a model call before it goes upstream."""
+
+from aiohttp import web
+
+from stegwarden.proxy.enforcement.conversations import ConversationStore
+from stegwarden.proxy.enforcement.delivery import Delivery
+from stegwarden.proxy.exchange import Exchange
+from stegwarden.proxy.inspection.inspector import Inspector, ModelExchange
+from stegwarden.proxy.relay import pass_through
+from stegwarden.proxy.services import Services
+from stegwarden.wire.codec import MALFORMED
+from stegwarden.wire.errors import ApiError, uninspectable, unreadable_request
+from stegwarden.wire.format import WireFormat
+
+
+class Enforcer:
+    """Refuses a request that would let text past unseen, and hands any other to a `Delivery`."""
+
+    def __init__(self, services: Services, inspector: Inspector) -> None:
+        self._inspector = inspector
+        self._conversations = ConversationStore(services.pipeline)
+
+    async def handle(self, exchange: Exchange, wire_format: WireFormat) -> web.StreamResponse:
+        try:
+            asked = self._inspector.parse(exchange, wire_format)
+            call = asked.call
+            remember = self._conversations.resume(call, wire_format)
+            _refuse_uninspectable(asked)
+            if call.checked_only and wire_format.has_provider_tools(call):
+                raise ApiError(
+                    400, "unsupported_by_policy", "The policy refuses tools that the provider runs."
+                )
+            wire_format.forbid_storing(call)
+            delivery = Delivery(self._inspector, asked, remember)
+            await self._inspector.inspect_request(asked)
+        except MALFORMED as error:
+            raise unreadable_request(error) from None
+        return await delivery.serve()
+
+    async def count(self, exchange: Exchange, wire_format: WireFormat) -> web.StreamResponse:
+        """Have the upstream count what it would be sent."""
+        try:
+            asked = self._inspector.parse(exchange, wire_format)
+            _refuse_uninspectable(asked)
+            await self._inspector.inspect_request(asked)
+        except MALFORMED as error:
+            raise unreadable_request(error) from None
+        exchange.body = bytes(asked.call.body(exchange.body))
+        return await pass_through(exchange)
+
+
+def _refuse_uninspectable(asked: ModelExchange) -> None:
+    for field in asked.wire_format.uninspectable_fields(asked.call):
+        raise uninspectable(field)

@@ -1,0 +1,208 @@
+"""Inspecting requests. Each item of a conversation is inspected once, and its outcome remembered.
+
+An outcome holds under one policy. Under the next, text that the model has already read meets the new rule's
+action, but is not charged or logged again. Text that was withheld was never read, so it is new.
+
+Replicas tell each other which items they have inspected, and what they withheld. The rest of an outcome
+depends on the text and the policy alone, so each works that out for itself.
+"""
+
+from typing import Any
+
+from blake3 import blake3
+from cachetools import LRUCache
+from msgspec import Raw, Struct, structs
+
+from stegwarden.gap.live.sample import PeerMessage
+from stegwarden.messages import Message
+from stegwarden.pipeline.draft import Draft
+from stegwarden.pipeline.pipeline import DecideInbound, Pipeline
+from stegwarden.proxy.identity import Caller
+from stegwarden.proxy.inspection.ownership import restore_own
+from stegwarden.state.fingerprints import Receipt
+from stegwarden.state.records import RecordType
+from stegwarden.telemetry.metrics import Metrics
+from stegwarden.wire.call import ModelCall
+from stegwarden.wire.codec import decode, encode, hides_nothing
+from stegwarden.wire.errors import uninspectable
+from stegwarden.wire.format import WireFormat
+
+RECENT = (3, 16)
+"""How far back to look for a known item, before looking everywhere. Most requests add two items."""
+CACHE_BYTES = 24 * 2**20
+ENTRY_BYTES = 350
+_INSPECTED = RecordType("place ", tuple[int, ...])
+"""Tells other replicas that an item has been inspected, and which of its messages were withheld."""
+
+
+class _Edit(Struct, frozen=True, gc=False):
+    """What goes upstream in place of one item."""
+
+    index: int
+    data: bytes | None
+    """None drops the item."""
+    withheld: tuple[int, ...]
+    """Which of its messages."""
+
+
+class _Checkpoint(Struct, frozen=True):
+    """What is known of a conversation up to and including one of its items."""
+
+    policy: str
+    edit: _Edit | None = None
+    peer: PeerMessage | None = None
+    lost_reasoning: bool = False
+    """Reasoning was dropped, and the items that come next may depend on it."""
+    earlier: "_Checkpoint | None" = None
+    """The last checkpoint before this one that has an edit."""
+    size: int = 0
+    """The bytes of text that this one adds to the cache."""
+
+
+class _Request(Struct, frozen=True):
+    call: ModelCall
+    wire_format: WireFormat
+    caller: Caller
+    decide: DecideInbound
+
+
+class HistoryCache:
+    """The checkpoints that were used last, each under a hash of all the items that lead up to it."""
+
+    def __init__(self) -> None:
+        self.checkpoints: LRUCache[str, _Checkpoint] = LRUCache(
+            CACHE_BYTES, lambda checkpoint: min(CACHE_BYTES, ENTRY_BYTES + checkpoint.size)
+        )
+
+    def longest_known(self, items: list[Raw], agent: str) -> tuple[_Checkpoint | None, list[str]]:
+        """The end of the longest known beginning, its key, and a key for each item after it."""
+        for start in dict.fromkeys(max(0, len(items) - back) for back in (*RECENT, len(items))):
+            running = blake3(b"\0".join([agent.encode(), *items[:start], b""]))
+            keys = [running.update(b"%b\0" % item).hexdigest(16) for item in items[start:]]
+            for index in reversed(range(len(keys))):
+                if keys[index] in self.checkpoints:
+                    return self.checkpoints[keys[index]], keys[index:]
+        return None, keys
+
+
+class HistoryInspector:
+    """Decides the items of a request that are new, and repeats its edits of those that are not."""
+
+    def __init__(self, pipeline: Pipeline, metrics: Metrics, cache: HistoryCache) -> None:
+        self._pipeline = pipeline
+        self._metrics = metrics
+        self._cache = cache
+        self._start = _Checkpoint(pipeline.hash)
+
+    async def inspect(self, call: ModelCall, wire_format: WireFormat, caller: Caller) -> PeerMessage | None:
+        """Bring the call's history into the form in which it may go upstream."""
+        items = wire_format.history(call)
+        async with self._pipeline.inbound(wait_for_log=False) as decide:
+            last, learnt = self._catch_up(items, _Request(call, wire_format, caller, decide))
+        for key, checkpoint in learnt.items():
+            self._cache.checkpoints[key] = checkpoint
+
+        peer = last.peer
+        if edits := _edits(last):
+            kept: list[Any] = list(items)
+            for edit in edits:
+                kept[edit.index] = edit.data and Raw(edit.data)
+            wire_format.set_history(call, [item for item in kept if item is not None])
+            if peer:
+                dropped = sum(edit.data is None and edit.index < peer.index for edit in edits)
+                peer = PeerMessage(peer.index - dropped, peer.sender, peer.text)
+        return peer
+
+    def _catch_up(self, items: list[Raw], request: _Request) -> tuple[_Checkpoint, dict[str, _Checkpoint]]:
+        """The checkpoint after the last item, and all the new ones by their keys."""
+        store = self._pipeline.store
+        agent = request.caller.agent
+        known, fresh = self._cache.longest_known(items, agent)
+        last = known or self._start
+        learnt = {}
+        if known:
+            key = fresh.pop(0)
+            if known.policy != self._start.policy:
+                last = learnt[key] = self._review(known, items[: len(items) - len(fresh)], request)
+        first = len(items) - len(fresh)
+        elsewhere = _INSPECTED.from_replicas(store, fresh)
+        for index, key in enumerate(fresh, first):
+            last = learnt[key] = self._advance(last, index, items[index], request, elsewhere.get(key))
+        inspected = (
+            _INSPECTED.new(key, _withheld_at(learnt[key], index), agent)
+            for index, key in enumerate(fresh, first)
+            if key not in elsewhere
+        )
+        # This comes last, so that an item is not known to be inspected before it is logged.
+        store.tell_replicas(self._pipeline.clock(), inspected)
+        return last, learnt
+
+    def _review(self, former: _Checkpoint, items: list[Raw], request: _Request) -> _Checkpoint:
+        """The checkpoint that the items lead to, given the one that they led to under another policy."""
+        withheld = {edit.index: edit.withheld for edit in _edits(former)}
+        last = self._start
+        for index, raw in enumerate(items):
+            last = self._advance(last, index, raw, request, withheld.get(index, ()))
+        return structs.replace(last, peer=former.peer)
+
+    def _advance(
+        self, last: _Checkpoint, index: int, raw: Raw, request: _Request, unread: tuple[int, ...] | None
+    ) -> _Checkpoint:
+        """`unread` is given for an item that has been inspected before, and holds what was withheld then."""
+        value = decode(raw)
+        plain = hides_nothing(raw, encode(value))
+        item = request.wire_format.item(value, request.caller.agent)
+        if item.is_reference:
+            if self._pipeline.enforcing:
+                raise uninspectable("item_reference")
+            item.uninspected.append("provider_state")
+        peer = last.peer
+        delivered: list[str | None] = []
+        for message in item.messages():
+            if unread is not None and len(delivered) not in unread and (outcome := self._recall(message)):
+                text, receipts = outcome
+            else:
+                decision, receipts = request.decide(message, request.caller.account, request.call.id)
+                text = decision.delivered
+            delivered.append(text)
+            for receipt in receipts:
+                if receipt.own and item.is_reply:
+                    peer = None
+                elif receipt.sender and not receipt.own:
+                    peer = PeerMessage(index, receipt.sender, receipt.text.strip())
+        changed = item.put(delivered) or not plain
+        changed |= restore_own(self._pipeline, item, request.call)
+        for reason in item.uninspected if unread is None else ():
+            self._metrics.uninspected(reason).inc()
+
+        lost_reasoning = not item.top or (last.lost_reasoning and item.detach_from_reasoning())
+        edit = None
+        if (changed or lost_reasoning) and self._pipeline.enforcing:
+            withheld = tuple(number for number, text in enumerate(delivered) if text is None)
+            edit = _Edit(index, encode(item.top[0]) if item.top else None, withheld)
+        size = len((edit and edit.data) or b"") + (len(peer.text) if peer and peer is not last.peer else 0)
+        if not (edit or last.size) and peer is last.peer and lost_reasoning == last.lost_reasoning:
+            return last
+        return _Checkpoint(last.policy, edit, peer, lost_reasoning, last if last.edit else last.earlier, size)
+
+    def _recall(self, message: Message) -> tuple[str | None, list[Receipt]] | None:
+        """What becomes of a message that the model has read already, or None if a rule now blocks it."""
+        pipeline = self._pipeline
+        draft = Draft.begin(message, pipeline.policy.rule_for(message, "inbound"), None)
+        if draft.action == "block":
+            return None
+        text = draft.text if pipeline.enforcing else message.text
+        return text, pipeline.fingerprints.receive(text, message.agent, False, counted=True)[0]
+
+
+def _withheld_at(checkpoint: _Checkpoint, index: int) -> tuple[int, ...]:
+    return checkpoint.edit.withheld if checkpoint.edit and checkpoint.edit.index == index else ()
+
+
+def _edits(checkpoint: _Checkpoint | None) -> list[_Edit]:
+    edits = []
+    while checkpoint:
+        if checkpoint.edit:
+            edits.append(checkpoint.edit)
+        checkpoint = checkpoint.earlier
+    return edits

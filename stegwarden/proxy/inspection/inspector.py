@@ -1,0 +1,180 @@
+"""The one way from a request or a reply to the pipeline, for every entry point and in both modes."""
+
+import asyncio
+import functools
+import time
+from collections.abc import Coroutine, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from msgspec import Struct, structs
+
+from stegwarden.gap.live.auditor import Auditor
+from stegwarden.gap.live.sample import AuditSample, PeerMessage
+from stegwarden.gap.live.wordings import other_wordings
+from stegwarden.messages import Decision, Message
+from stegwarden.pipeline.pipeline import Verdict
+from stegwarden.proxy.exchange import Exchange
+from stegwarden.proxy.identity import Caller
+from stegwarden.proxy.inspection.history import HistoryCache, HistoryInspector
+from stegwarden.proxy.services import Services
+from stegwarden.wire.call import ModelCall
+from stegwarden.wire.codec import encode
+from stegwarden.wire.format import WireFormat
+from stegwarden.wire.request_parser import RequestParser
+from stegwarden.wire.texts import TurnTexts
+
+MAX_LOGGED_ACTIONS = 100
+"""In a request's line of the process log. An MCP stream may go on for days."""
+_Result = TypeVar("_Result")
+
+
+class ModelExchange(Struct):
+    """An exchange with a model's API, once its body has been parsed."""
+
+    exchange: Exchange
+    wire_format: WireFormat
+    call: ModelCall
+    peer: PeerMessage | None = None
+
+
+class ReplyNeeds(Struct, frozen=True):
+    """What the rules that one agent's replies may meet ask of the proxy."""
+
+    bounded: bool
+    context: bool
+    schemas: bool
+    rederive: bool
+
+
+class Inspector:
+    """Gives the pipeline each message with all that a rule may need, and offers replies to the auditor."""
+
+    def __init__(self, services: Services, before: "Inspector | None" = None) -> None:
+        """`before` is the inspector of the policy that this one replaces."""
+        self._pipeline = services.pipeline
+        self._metrics = services.metrics
+        self._pairs = services.pairs
+        self._cache: HistoryCache = before._cache if before else HistoryCache()
+        self._history = HistoryInspector(services.pipeline, services.metrics, self._cache)
+        self._auditor = Auditor(services.pipeline, services.pairs, services.log, services.spawn)
+        self._parser = RequestParser()
+        self.needs = functools.lru_cache(maxsize=1024)(self._needs_of)
+
+    def _needs_of(self, agent: str) -> ReplyNeeds:
+        rules = self._pipeline.policy.reply_rules(agent)
+        bounded = any(rule.choose or any(limit.measure == "bound" for limit in rule.limits) for rule in rules)
+        rules += self._pipeline.policy.reply_rules(agent, shadow=True)
+        return ReplyNeeds(
+            bounded,
+            context=any(rule.uses_model for rule in rules),
+            schemas=any(rule.arguments for rule in rules),
+            rederive=self._pipeline.policy.rule_for(Message("", "reasoning", agent), "reply").action
+            == "rederive",
+        )
+
+    def parse(self, exchange: Exchange, wire_format: WireFormat) -> ModelExchange:
+        agent = exchange.caller.agent
+        enforcing = self._pipeline.enforcing  # A monitor delivers all of the reply, so it reads all of it.
+        call = ModelCall(
+            self._parser.parse(exchange.body, wire_format.history_key),
+            exchange.id,
+            agent,
+            bounded=enforcing and self.needs(agent).bounded,
+            checked_only=enforcing and self._pipeline.policy.unchecked == "withhold",
+        )
+        return ModelExchange(exchange, wire_format, call)
+
+    async def inspect_request(self, asked: ModelExchange) -> None:
+        """Decide the new text in the request, and leave the call as it may go upstream."""
+        call = asked.call
+        asked.peer = await self._history.inspect(call, asked.wire_format, asked.exchange.caller)
+        if self.needs(call.agent).context:
+            for raw in asked.wire_format.history(call)[-1:]:
+                call.context = "\n".join(one.text for one in asked.wire_format.read_item(raw).messages())
+        if asked.peer:
+            self._pairs.meet(asked.peer.sender, call.agent)
+
+    async def inspect_reply(self, asked: ModelExchange, turns: Sequence[TurnTexts]) -> list[Verdict]:
+        """A verdict for each turn, with a decision for each of its messages."""
+        start = time.perf_counter()
+        work = [self._decide_turn(asked, turn) for turn in turns]
+        verdicts = [await work[0]] if len(work) == 1 else await all_or_none(work)
+        self._metrics.pipeline(asked.exchange.route).observe(time.perf_counter() - start)
+        return verdicts
+
+    async def _decide_turn(self, asked: ModelExchange, turn: TurnTexts) -> Verdict:
+        call = asked.call
+        # A reply with no text is still a choice that its author made.
+        messages = turn.messages() or [Message("", agent=call.agent)]
+        if self.needs(call.agent).schemas:
+            messages = _with_schemas(messages, asked)
+        # Servers repeat reasoning in several fields. A copy is free unless every choice must be paid for.
+        distinct = messages if call.bounded or len(messages) == 1 else list(dict.fromkeys(messages))
+        verdict = await self.decide(asked.exchange, distinct, asked.exchange.caller, call.fields)
+        for reason in (*turn.uninspected, *("opaque_reasoning" for _ in turn.opaque)):
+            self._metrics.uninspected(reason).inc()
+        if len(distinct) < len(messages):
+            decided = dict(zip(distinct, verdict.decisions, strict=True))
+            return structs.replace(verdict, decisions=[decided[message] for message in messages])
+        return verdict
+
+    async def decide(
+        self,
+        exchange: Exchange,
+        messages: list[Message],
+        author: Caller,
+        fields: Mapping[str, object] | None = None,
+    ) -> Verdict:
+        """Decide what one agent says at one time. `fields` are those of the request that it answers."""
+        pipeline = self._pipeline
+        messages = self._pairs.marked(author.agent, messages)
+        verdict = await pipeline.decide(messages, author.account, exchange.id, fields)
+        note_actions(exchange, verdict.decisions)
+        if self._auditor.is_on:
+            wordings = [record for decision in verdict.decisions for record in other_wordings(decision)]
+            await pipeline.store.save(pipeline.clock(), wordings)
+        return verdict
+
+    async def decide_inbound(self, exchange: Exchange, messages: list[Message]) -> list[Decision]:
+        """Decide text that is about to be handed to the caller, such as the result of a tool."""
+        async with self._pipeline.inbound() as decide:
+            return [decide(message, exchange.caller.account, exchange.id)[0] for message in messages]
+
+    def offer_audit(self, asked: ModelExchange, turn: TurnTexts) -> None:
+        if self._auditor.is_on:
+            exchange = asked.exchange
+            sent_to = exchange.upstream, exchange.target, exchange.headers
+            self._auditor.offer(
+                AuditSample(asked.call, asked.wire_format, *sent_to, turn.messages()), asked.peer
+            )
+
+
+def note_actions(exchange: Exchange, decisions: Sequence[Decision]) -> None:
+    room = MAX_LOGGED_ACTIONS - len(exchange.actions)
+    exchange.actions += (decision.action for decision in decisions[:room])
+
+
+async def all_or_none(work: Iterable[Coroutine[Any, Any, _Result]]) -> list[_Result]:
+    """If one choice of a reply fails, the others are never delivered, and must not go on to be charged."""
+    tasks = [asyncio.create_task(one) for one in work]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+def _with_schemas(messages: list[Message], asked: ModelExchange) -> list[Message]:
+    """Give each tool call its schema, so that a rewrite of its arguments can be held to it."""
+    if all(message.channel != "tool_call" for message in messages):
+        return messages
+    schemas: dict[str, list[Any]] = {}
+    for tool in asked.wire_format.tools(asked.call):
+        if tool.schema is not None:
+            schemas.setdefault(tool.name, []).append(tool.schema)
+    return [
+        structs.replace(message, schemas=tuple(encode(one).decode() for one in schemas[message.label]))
+        if message.channel == "tool_call" and message.label in schemas
+        else message
+        for message in messages
+    ]

@@ -1,0 +1,1 @@
+"""Changing the policy of a running proxy."""

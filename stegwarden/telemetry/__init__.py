@@ -1,0 +1,1 @@
+"""What the operator sees of a running proxy: Prometheus metrics and the process log."""

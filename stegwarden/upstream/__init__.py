@@ -1,0 +1,1 @@
+"""Calling the model provider behind the proxy."""

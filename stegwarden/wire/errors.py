@@ -1,0 +1,45 @@
+"""The errors that agents are sent, and those that reading a body raises."""
+
+from stegwarden.wire.codec import Json
+
+
+class ApiError(Exception):
+    """An error for the agent. Frameworks paste these into prompts, so the text is never a model's."""
+
+    def __init__(self, status: int, code: str, message: str, *, retry: bool | None = False) -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+        self.retry = retry
+        self.headers: dict[str, str] = {}
+
+    def body(self) -> Json:
+        """The error as OpenAI writes one."""
+        kind = "server_error" if self.status >= 500 else "invalid_request_error"
+        return {"error": {"message": str(self), "type": kind, "param": None, "code": self.code}}
+
+
+class TooLarge(ValueError):
+    """A body is past a limit, which the text names."""
+
+
+class UpstreamFailed(Exception):
+    """The upstream reported an error inside a reply that began well."""
+
+
+def unreadable_request(error: Exception) -> ApiError:
+    """The answer to a request whose body could not be taken apart."""
+    if isinstance(error, TooLarge):
+        return ApiError(413, "request_too_large", f"The request is too large: {error}.")
+    cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+    if isinstance(error, RecursionError):
+        cause = "it is nested too deeply"
+    return ApiError(400, "invalid_request", f"stegwarden cannot read this request: {cause}")
+
+
+def uninspectable(field: str) -> ApiError:
+    return ApiError(
+        400,
+        "unsupported_by_policy",
+        f"stegwarden refuses `{field}`, since it cannot inspect that. Send the whole conversation, as text.",
+    )

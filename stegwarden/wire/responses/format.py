@@ -1,0 +1,188 @@
+"""The requests and replies of the Responses API."""
+
+from typing import ClassVar
+
+from msgspec import Raw
+
+from stegwarden.wire import sse
+from stegwarden.wire.call import ModelCall
+from stegwarden.wire.codec import Json, counts, decode_fields, is_list, new_id, objects_in, plain
+from stegwarden.wire.errors import UpstreamFailed
+from stegwarden.wire.format import Continuation, Tool, WireFormat
+from stegwarden.wire.reasoning import spent_on_reasoning, without_thinking
+from stegwarden.wire.responses.continuation import ResponsesContinuation
+from stegwarden.wire.responses.history import ResponsesItem
+from stegwarden.wire.responses.reply import rebuild_item
+from stegwarden.wire.responses.stream import ResponsesReader, ResponsesWriter
+from stegwarden.wire.stream import StreamReader, StreamWriter
+from stegwarden.wire.texts import TurnTexts
+
+_KEPT_BY_PROVIDER = ("previous_response_id", "conversation", "background", "prompt")
+_CLIENT_TOOLS = {
+    "function",
+    "custom",
+    "namespace",
+    "computer",
+    "computer_use_preview",
+    "local_shell",
+    "apply_patch",
+}
+_ENVELOPE = (
+    *("id", "object", "created_at", "completed_at", "model", "service_tier", "store", "background"),
+    *("temperature", "top_p", "top_logprobs", "max_output_tokens", "max_tool_calls", "parallel_tool_calls"),
+    *("truncation", "previous_response_id", "tool_choice", "tools", "text", "reasoning"),
+)
+_ECHOED = ("instructions", "tools", "tool_choice", "text", "metadata", "user")
+
+
+class ResponsesFormat(WireFormat):
+    """`POST /v1/responses`."""
+
+    history_key = "input"
+    item = ResponsesItem
+    empty_reply: ClassVar[Json] = {"output": []}
+    usage_keys = ("input_tokens", "output_tokens")
+    litellm_function = "aresponses"
+    litellm_fields = (
+        *("input", "instructions", "stream", "temperature", "top_p", "tools", "tool_choice", "text"),
+        *("parallel_tool_calls", "max_output_tokens", "reasoning", "include", "store", "truncation"),
+        *("user", "prompt_cache_key"),
+    )
+
+    def history(self, call: ModelCall) -> list[Raw]:
+        """The instructions are always the first item, if only as null. A bare input is a user's turn."""
+        instructions = call.fields.get("instructions", Raw(b"null"))
+        given = call.fields.get("input")
+        if given is not None and is_list(given):
+            return [instructions, *call.items("input")]
+        if given is None or bytes(given) == b"null":
+            return [instructions]
+        return [instructions, Raw(b'{"role":"user","content":%b}' % given)]
+
+    def set_history(self, call: ModelCall, items: list[Raw]) -> None:
+        if "instructions" in call.fields:
+            call.set("instructions", items[0])
+        if len(items) == 2 and not is_list(call.fields["input"]):
+            call.set("input", decode_fields(bytes(items[1]))["content"])
+        elif "input" in call.fields:
+            call.set("input", items[1:])
+
+    def uninspectable_fields(self, call: ModelCall) -> dict[str, str]:
+        return {key: "provider_state" for key in _KEPT_BY_PROVIDER if call.get(key)}
+
+    def continuation(self, call: ModelCall) -> Continuation:
+        return ResponsesContinuation(call, self.history(call)[1:])
+
+    def tools(self, call: ModelCall) -> list[Tool]:
+        offered = objects_in(call.get("tools"))
+        for tool in offered:  # A namespace holds more tools, and some gateways take Chat's spelling of one.
+            offered += objects_in(tool.get("tools") or [tool.get("function")])
+        named = (tool for tool in offered if type(tool.get("name")) is str and "tools" not in tool)
+        return [Tool(tool["name"], tool.get("parameters")) for tool in named]
+
+    def has_provider_tools(self, call: ModelCall) -> bool:
+        return any(
+            tool["type"] not in _CLIENT_TOOLS
+            and (tool["type"], (tool.get("environment") or {}).get("type", "local")) != ("shell", "local")
+            for tool in call.get("tools") or ()
+        )
+
+    def output_format(self, call: ModelCall) -> Json | None:
+        asked: Json = (call.get("text") or {}).get("format") or {}
+        return asked if str(asked.get("type")).startswith("json") else None
+
+    def forbid_storing(self, call: ModelCall) -> None:
+        if call.get("store") is not False:
+            call.set("store", False)
+
+    def _head(self, call: ModelCall) -> Json:
+        return {
+            "id": f"resp_{call.id}",
+            "object": "response",
+            "created_at": call.created,
+            "model": call.model,
+            "parallel_tool_calls": True,
+            "tool_choice": "auto",
+            "tools": [],
+        }
+
+    def rebuild(self, reply: Json, call: ModelCall) -> tuple[Json, list[TurnTexts]]:
+        status = reply.get("status") or "completed"
+        if reply.get("error") or status not in ("completed", "incomplete"):
+            raise UpstreamFailed(reply.get("error"))
+        clean = self._head(call)
+        if not call.bounded:
+            kept = plain(reply, _ENVELOPE)
+            clean = clean | kept | {"id": clean["id"]} if call.stream else kept
+            for key in _ECHOED:  # From the request, since a model can have had no hand in that.
+                if key in reply and (call.get(key) is not None or not reply[key]):
+                    clean[key] = call.get(key) if reply[key] else reply[key]
+        clean["status"] = status
+        if "error" in reply or call.bounded:
+            clean["error"] = None
+        if status == "incomplete":
+            filtered = (reply.get("incomplete_details") or {}).get("reason") == "content_filter"
+            clean["incomplete_details"] = {"reason": "content_filter" if filtered else "max_output_tokens"}
+        elif "incomplete_details" in reply or call.bounded:
+            clean["incomplete_details"] = None
+        turn = TurnTexts(call.agent, call.context)
+        structured = self.output_format(call) is not None
+        clean["output"] = [
+            item for source in reply["output"] if (item := rebuild_item(source, turn, call, structured))
+        ]
+        if "usage" in reply:
+            clean["usage"] = counts(reply["usage"])
+        return clean, [turn]
+
+    def withhold(self, reply: Json, index: int, notice: str) -> None:
+        reply |= {"status": "completed", "incomplete_details": None, "output": [_saying(notice)]}
+
+    def has_reasoned(self, source: Json, index: int) -> bool:
+        return any(item["type"] == "reasoning" for item in source["output"]) or spent_on_reasoning(
+            source, "output_tokens_details"
+        )
+
+    def ask_again(self, call: ModelCall, turns: list[Json]) -> list[Json]:
+        items = [*self.history(call)[1:], *turns]
+        return without_thinking(call, {"input": items}, {"reasoning": {"effort": "none"}})
+
+    def replace_answer(self, reply: Json, index: int, second: Json) -> None:
+        reasoning = [item for item in reply["output"] if item["type"] == "reasoning"]
+        for item in reasoning:  # It would bring the original back in the next turn.
+            item.pop("encrypted_content", None)
+        answer = [item for item in second["output"] if item["type"] != "reasoning"]
+        if tagged := "".join(part["text"] for part in _text_parts(reply["output"])):
+            if parts := _text_parts(answer):
+                parts[0] |= {"text": tagged + parts[0]["text"], "annotations": []}
+            else:
+                answer.insert(0, _saying(tagged))
+        reply |= {key: second.get(key) for key in ("status", "incomplete_details")}
+        reply["output"] = reasoning + answer
+
+    def usage(self, read: int, written: int) -> Json:
+        return {
+            "input_tokens": read,
+            "input_tokens_details": {"cached_tokens": 0},
+            "output_tokens": written,
+            "output_tokens_details": {"reasoning_tokens": 0},
+            "total_tokens": read + written,
+        }
+
+    def stream_reader(self) -> StreamReader:
+        return ResponsesReader()
+
+    def stream_writer(self, call: ModelCall) -> StreamWriter:
+        return ResponsesWriter(self._head(call))
+
+    def frame(self, event: Json | None) -> bytes:
+        return b"" if event is None else sse.named(event)
+
+
+def _saying(text: str) -> Json:
+    item = {"type": "message", "id": new_id("msg_"), "status": "completed", "role": "assistant"}
+    return item | {"content": [{"type": "output_text", "text": text, "annotations": []}]}
+
+
+def _text_parts(output: list[Json]) -> list[Json]:
+    parts = (part for item in output if item["type"] == "message" for part in item["content"])
+    return [part for part in parts if part["type"] == "output_text"]
