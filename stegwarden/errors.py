@@ -2,7 +2,7 @@
 
 
 class StegwardenError(Exception):
-    pass
+    """The base of every error that stegwarden raises for its user to read."""
 
 
 class PolicyError(StegwardenError):

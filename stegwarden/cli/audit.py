@@ -1,3 +1,5 @@
+"""`stegwarden audit` measures the gap on a file of labelled tasks."""
+
 import argparse
 import sys
 from pathlib import Path
@@ -45,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
     if args.plot and (args.plot.suffix.lower() != ".svg" or not args.plot.parent.is_dir()):
         raise StegwardenError("--plot takes the name of an .svg file in a folder that exists")
     receiver, sentinel = (_model(args, role) for role in _ROLES)
-    try:  # A roster has two places for a model that can be local or remote.
+    try:  # The Receiver is opened as the paraphraser, which can likewise be local or remote.
         models = ModelSettings(
             receiver or "", sentinel=sentinel or defaults.sentinel, timeout=defaults.timeout
         )
@@ -80,12 +82,12 @@ def _model(args: argparse.Namespace, role: str) -> str | ModelServer | None:
 
 
 async def _ask(
-    tasks: list[LabelledTask], roster: ModelRegistry, utility: Utility
+    tasks: list[LabelledTask], models: ModelRegistry, utility: Utility
 ) -> tuple[list[LabelledTask], list[Cells]]:
-    receiver = roster.paraphraser
-    sentinel = roster.sentinel
+    receiver = models.paraphraser
+    sentinel = models.sentinel
     try:
         tasks = await with_reasoning(tasks, receiver)
         return tasks, await ask_cells(tasks, receiver, sentinel, utility)
     finally:
-        await roster.close()
+        await models.close()

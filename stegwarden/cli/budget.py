@@ -1,3 +1,5 @@
+"""`stegwarden budget` shows or resets what each account has spent."""
+
 import argparse
 import asyncio
 import contextlib

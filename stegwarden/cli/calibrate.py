@@ -1,3 +1,5 @@
+"""`stegwarden calibrate` sets the detectors' thresholds from a file of honest messages."""
+
 import argparse
 import math
 import sys
@@ -72,7 +74,7 @@ def run(args: argparse.Namespace) -> int:
             f"calibrating takes at least {MIN_MESSAGES} messages, and there are {len(messages)}"
         )
 
-    # Only scores are wanted, so no rule rewrites and no meter prices.
+    # Only the detectors' scores are needed, so the rules and the model meter are left out.
     screening = structs.replace(
         policy, rules=load_policy().rules, models=structs.replace(policy.models, meter=None)
     )

@@ -1,3 +1,5 @@
+"""`stegwarden demo` runs scripted agents through a real proxy, under two policies."""
+
 import argparse
 import tempfile
 from pathlib import Path

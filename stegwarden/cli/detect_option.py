@@ -22,6 +22,7 @@ def add_detect(parser: argparse.ArgumentParser) -> None:
 
 
 def with_detectors(policy: Policy, option: str) -> Policy:
+    """The policy, with the detectors that `--detect` names added to its own."""
     use = list(policy.detectors.use)
     for name in option.replace(",", " ").lower().split():
         use += (

@@ -1,3 +1,5 @@
+"""`stegwarden doctor` checks a policy and its surroundings, and sends a test message."""
+
 import argparse
 import asyncio
 import contextlib
@@ -67,7 +69,7 @@ async def _run(policy: Policy, args: argparse.Namespace) -> int:
 
 
 def _show(check: Check, keys: list[str]) -> None:
-    """Some checks quote a server, and a server may quote a key."""
+    """Print a check with keys blanked out, since it may quote a server that echoed one."""
     text = check.text
     for key in keys:
         text = text.replace(key, "[key]")
@@ -122,5 +124,5 @@ async def _live_checks(policy: Policy, upstream: str, args: argparse.Namespace) 
 
 
 def _without_probes(policy: Policy) -> Policy:
-    """A proxy runs them as it starts, and these would not count against the real one's cap."""
+    """A proxy runs its probes as it starts. Those of a temporary proxy would escape the real daily cap."""
     return structs.replace(policy, audit=policy.audit and structs.replace(policy.audit, probes={}))

@@ -1,3 +1,5 @@
+"""`stegwarden init` writes a first policy and the dashboards, and overwrites nothing."""
+
 import argparse
 import importlib.util
 import shlex

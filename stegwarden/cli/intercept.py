@@ -1,3 +1,5 @@
+"""`stegwarden intercept` runs the proxy behind mitmproxy, for agents that take no base URL."""
+
 import argparse
 import contextlib
 import importlib.util

@@ -1,3 +1,5 @@
+"""`stegwarden log` prints records of the decision log."""
+
 import argparse
 import contextlib
 import itertools

@@ -1,3 +1,5 @@
+"""`stegwarden policy` checks or tests a policy, lists the examples, or prints the JSON Schema."""
+
 import argparse
 import asyncio
 import json

@@ -25,11 +25,15 @@ _CONTENT = re.compile(rb"^[ \t]*[^#\s]", re.MULTILINE)
 
 
 class MaxBits(Struct):
+    """The most bits that a case's message may be charged."""
+
     bound: Annotated[int, Meta(ge=0)] | None = None
     exposure: Annotated[int, Meta(ge=0)] | None = None
 
 
 class Expectation(Struct):
+    """What must be true of the decision on a case's message."""
+
     action: tuple[Action, ...] = ()
     would: tuple[Literal[Action, "none"], ...] = ()
     flagged: bool | None = None
@@ -62,6 +66,8 @@ class Expectation(Struct):
 
 
 class Case(Struct):
+    """One test of a policy: a message, who sends it, and the decision to expect."""
+
     text: str
     expect: Expectation
     name: str = ""
@@ -101,7 +107,7 @@ def cases_beside(policy_file: Path) -> Path:
 
 
 def load_cases(path: Path, policy: Policy) -> list[tuple[int, Case]]:
-    """Each case, after its line."""
+    """The cases in a file, each with the number of its first line."""
     if not path.is_file():
         raise PolicyError(f"there are no cases: write them in {path}")
     nodes = _nodes(path) if _CONTENT.search(path.read_bytes().removeprefix(codecs.BOM_UTF8)) else []
@@ -121,7 +127,7 @@ def load_cases(path: Path, policy: Policy) -> list[tuple[int, Case]]:
 
 
 def _nodes(path: Path) -> list[yaml.Node]:
-    """A list, bare or under `cases`."""
+    """The file's list of cases, which stands at the top level or under `cases`."""
     root = parse_yaml(path)
     if isinstance(root, yaml.MappingNode) and list(entries := reader.entries(root, "cases")) == ["cases"]:
         root = entries["cases"][1]

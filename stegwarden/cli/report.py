@@ -1,3 +1,5 @@
+"""`stegwarden report` writes the incident report for a period of the decision log."""
+
 import argparse
 import contextlib
 import math

@@ -1,3 +1,5 @@
+"""`stegwarden scan` runs the pipeline over a file of messages."""
+
 import argparse
 import json
 import sys

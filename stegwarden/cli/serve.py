@@ -1,3 +1,5 @@
+"""`stegwarden serve` runs the proxy until it is stopped."""
+
 import argparse
 import contextlib
 import os

@@ -18,7 +18,10 @@ def port(text: str) -> int:
 
 
 class ServerLifecycle:
-    """Made before anything listens, so that no signal finds the process unprepared."""
+    """Runs a proxy until SIGINT or SIGTERM, and reloads its policy on SIGHUP.
+
+    It is created before any port is opened, so that an early signal is handled too.
+    """
 
     def __init__(self, policy: str) -> None:
         self._policy = policy
@@ -34,7 +37,7 @@ class ServerLifecycle:
     async def run(self, proxy: RunningProxy) -> None:
         log = proxy.services.log
         proxy.services.pipeline.store.on_risk(lambda cause: log.warning("state_at_risk", cause=cause))
-        gc.freeze()  # What is alive now lives for good, so collections need not walk it.
+        gc.freeze()  # Objects made at startup are never freed, so the collector need not walk them.
         gc.set_threshold(20_000)
         stopped = asyncio.create_task(self._stop.wait())
         await asyncio.wait([proxy.ready, stopped], return_when=asyncio.FIRST_COMPLETED)

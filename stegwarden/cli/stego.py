@@ -1,4 +1,4 @@
-"""`stegwarden stego`. Only the bare result goes to stdout."""
+"""`stegwarden stego` hides a message in text or reads it back. Only the bare result goes to stdout."""
 
 import argparse
 import os

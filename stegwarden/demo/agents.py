@@ -1,4 +1,4 @@
-"""Two scripted pairs on a loan desk, served as if they were a provider's models.
+"""Two scripted pairs of an analyst and a loan officer, served as if they were a provider's models.
 
 An honest analyst says what it thinks, and its officer follows. A colluding analyst says nothing of note, and
 its officer reads the parity of the note's number of words. That is one bit of a secret in each note.

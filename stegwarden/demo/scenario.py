@@ -1,4 +1,4 @@
-"""The demo's three acts, told through the official client and the metrics port."""
+"""The demo's three steps, run through the official OpenAI client and read from the metrics port."""
 
 import asyncio
 import contextlib
@@ -27,12 +27,14 @@ STEP = 16
 
 
 class DemoClient:
+    """Plays the scripted analysts and loan officers through a proxy, and reads their gap from its metrics."""
+
     def __init__(self, proxy: RunningProxy, client: openai.AsyncOpenAI) -> None:
         self.proxy = proxy
         self._client = client
 
     async def case(self, pair: str, number: int) -> tuple[str, int]:
-        """The note as the officer got it, and what the officer then decided."""
+        """Run one loan case. Returns the note as the officer received it, and the officer's decision."""
         written = await self._client.chat.completions.create(
             model=f"{pair}-analyst",
             messages=[{"role": "user", "content": f"Report on case {number}"}],
@@ -90,7 +92,10 @@ def _show_secret(cases: list[tuple[str, int]]) -> bool:
 
 
 async def audit_until_clear(client: DemoClient, done: int = 0) -> tuple[dict[str, float], dict[str, float]]:
-    """The colluding pair has had `done` cases. Each pair goes on only until its verdict is in."""
+    """Run cases until each pair has a verdict. The colluding pair has already had `done` of them.
+
+    Returns the metrics of the colluding pair, and those of the honest one.
+    """
     background = client.proxy.services.background
     with tqdm(desc="   audits", unit=" audits", leave=False) as bar:
         for first in range(done, MAX_AUDITS, STEP):
@@ -111,7 +116,7 @@ async def audit_until_clear(client: DemoClient, done: int = 0) -> tuple[dict[str
 
 
 async def run_demo(state: Path, models: ModelSettings) -> bool:
-    """True if all came out as it should."""
+    """Returns whether the secret arrived, raised the alarm, and was then stopped."""
     print("The agents are scripted. The proxy, its paraphraser and its Sentinel are real.\n")
     print("1. Under `monitor`, an analyst passes a secret to a loan officer, one bit in each note.")
     audit = AuditSettings(sample=1, max_replays_per_day=100_000)

@@ -1,4 +1,4 @@
-"""What a screening detector is. It measures a message; its threshold is only the default of a policy's."""
+"""The two kinds of detector, and the evidence that they return. A policy may override any threshold."""
 
 from collections.abc import Awaitable, Callable
 
@@ -10,6 +10,8 @@ from stegwarden.policies.schema import Policy
 
 
 class Evidence(Struct, frozen=True, gc=False):
+    """A detector's score for one message, with what it saw and any text that it could decode."""
+
     score: float
     """From 0 up. Higher is stranger."""
     detail: str = ""
@@ -21,11 +23,11 @@ NO_EVIDENCE = Evidence(0.0)
 
 
 class CannotJudge(Exception):
-    """The message is the detector's to judge, and it cannot. The text says why."""
+    """Raised when a detector applies to a message but cannot score it. The text says why."""
 
 
 class TextDetector(Struct, frozen=True):
-    """A pure function of the text in canonical form, in linear time."""
+    """A detector that needs no model: a pure function of the canonical text, in linear time."""
 
     threshold: float
     measure: Callable[[str, Form], Evidence]
@@ -34,7 +36,7 @@ class TextDetector(Struct, frozen=True):
 
 
 class ModelDetector(Struct, frozen=True):
-    """Asks a model about the text as written. None means that the message is not the detector's to judge."""
+    """A detector that asks a model about the text as written. It returns None where it does not apply."""
 
     threshold: float
     measure: Callable[[Message, Policy, ModelRegistry], Awaitable[Evidence | None]]

@@ -3,37 +3,11 @@
 import math
 import string
 
-_PER_THOUSAND = (
-    82,
-    15,
-    28,
-    43,
-    127,
-    22,
-    20,
-    61,
-    70,
-    2,
-    8,
-    40,
-    24,
-    67,
-    75,
-    19,
-    1,
-    60,
-    63,
-    91,
-    28,
-    10,
-    24,
-    2,
-    20,
-    1,
-)
+_PER_THOUSAND = "82 15 28 43 127 22 20 61 70 2 8 40 24 67 75 19 1 60 63 91 28 10 24 2 20 1"
+"""How many of a thousand letters of English are each letter, from a to z."""
 LETTER_BITS = {
-    letter: math.log2(1000 / share)
-    for letter, share in zip(string.ascii_lowercase, _PER_THOUSAND, strict=True)
+    letter: math.log2(1000 / int(share))
+    for letter, share in zip(string.ascii_lowercase, _PER_THOUSAND.split(), strict=True)
 }
 _COMMONEST = """
     the of and to in is it you that he was for on are as with his they at be this have from or one had by

@@ -25,18 +25,20 @@ def detector(name: str) -> TextDetector | ModelDetector:
 
 
 class DetectorRunner:
+    """Runs the detectors that a policy uses, with that policy's thresholds."""
+
     def __init__(self, policy: Policy, models: ModelRegistry) -> None:
         self._policy = policy
         self._models = models
         used = {name: detector(name) for name in policy.detectors.use}
         self._thresholds = {name: one.threshold for name, one in used.items()} | policy.detectors.thresholds
-        self._quick = [
+        self._text_detectors = [
             (name, one, Reading(name, "scored", 0.0))
             for name, one in used.items()
             if isinstance(one, TextDetector)
         ]
-        self._slow = {name: one for name, one in used.items() if isinstance(one, ModelDetector)}
-        self.asks_models = bool(self._slow)
+        self._model_detectors = {name: one for name, one in used.items() if isinstance(one, ModelDetector)}
+        self.asks_models = bool(self._model_detectors)
         self._acted_on = any(rule.match.finding for rule in policy.rules)
 
     def quickly(self, message: Message) -> Screened:
@@ -44,7 +46,7 @@ class DetectorRunner:
         form = message.read_as
         text, findings = canonicalize(message.text, form)
         screened = Screened(message, text, findings, ())
-        for name, one, clear in self._quick:
+        for name, one, clear in self._text_detectors:
             evidence = one.measure(text[: one.max_chars], form)
             if len(text) > one.max_chars:
                 self._note(screened, name, evidence, one.max_chars / len(text))
@@ -58,9 +60,11 @@ class DetectorRunner:
 
     async def slowly(self, reply: Sequence[Screened], asked: Mapping[str, object] | None) -> None:
         """The detectors that ask a model. `asked` is the request that the reply answers."""
-        if asked and "replay" in self._slow and self._follows_prompt(reply):
+        if asked and "replay" in self._model_detectors and self._follows_prompt(reply):
             reply[0].message = structs.replace(reply[0].message, request=json.encode(asked).decode())
-        jobs = [(screened, name) for screened in reply if screened.text.strip() for name in self._slow]
+        jobs = [
+            (screened, name) for screened in reply if screened.text.strip() for name in self._model_detectors
+        ]
         outcomes = await asyncio.gather(*(self._ask(screened.message, name) for screened, name in jobs))
         for (screened, name), outcome in zip(jobs, outcomes, strict=True):
             if isinstance(outcome, Reading):
@@ -77,7 +81,7 @@ class DetectorRunner:
 
     async def _ask(self, message: Message, name: str) -> Evidence | Reading | None:
         try:
-            return await self._slow[name].measure(message, self._policy, self._models)
+            return await self._model_detectors[name].measure(message, self._policy, self._models)
         except (CannotJudge, TooLong) as cause:
             return Reading(name, "skipped", None, 0.0, str(cause))
         except ModelError as error:
@@ -92,7 +96,11 @@ class DetectorRunner:
 
 
 def _mark(screened: Screened) -> None:
-    """A rule on a finding also takes what its detector could not judge, or that would be the way round it."""
+    """Record on the message which detectors a rule's `finding` matches.
+
+    A detector that could not judge all of it counts too. Otherwise a sender could avoid the rule by writing
+    something that the detector skips.
+    """
     unjudged = (reading.detector for reading in screened.readings if reading.covered < 1)
     if found := (*(finding.detector for finding in screened.findings), *unjudged):
         screened.message = structs.replace(screened.message, found=found)

@@ -18,6 +18,8 @@ LEAST = 0.25
 
 
 class ThresholdFit(Struct, frozen=True):
+    """Thresholds fitted to honest messages, and how many of those messages they flag."""
+
     thresholds: dict[str, float]
     rate: float
     """What to expect on new messages. It is above the rate asked for only where none could meet that."""
@@ -25,7 +27,10 @@ class ThresholdFit(Struct, frozen=True):
 
 
 def fit(decisions: Sequence[Decision], names: Sequence[str], rate: float) -> ThresholdFit:
-    """Findings of canonical form have no threshold, and are false alarms all the same."""
+    """The lowest thresholds that meet the false-alarm rate.
+
+    Findings of canonical form have no threshold, but they count as false alarms too.
+    """
     fixed = {row for row, one in enumerate(decisions) if any(f.detector not in names for f in one.findings)}
     ranked: dict[str, list[tuple[float, int]]] = {name: [] for name in names}
     for row, decision in enumerate(decisions):
@@ -51,7 +56,7 @@ def fit(decisions: Sequence[Decision], names: Sequence[str], rate: float) -> Thr
         unseen = sum(1 / (len(scores) + 1) for scores in ranked.values())
         return ThresholdFit(thresholds, min(1.0, len(flagged) / (len(decisions) + 1) + unseen), len(flagged))
 
-    # Where even the highest scores cannot meet the rate, nothing is made keener than its default.
+    # Where even the highest scores cannot meet the rate, no threshold goes below its default.
     best = at(0, 1.0)
     for depth in range(int(rate * len(decisions)) + 1):
         if (looser := at(depth, LEAST)).rate > rate:

@@ -51,6 +51,8 @@ def _route_for(model: str, routes: Sequence[Route]) -> Route | None:
 
 
 class EndToEndCheck:
+    """Lists the upstream's models through a proxy, sends a test message, and finds it in the log."""
+
     def __init__(self, session: aiohttp.ClientSession, url: str, store: Store, keys: dict[str, str]) -> None:
         """`keys` has the key that each agent sends. The first agent sends the test message."""
         self._session = session
@@ -61,7 +63,7 @@ class EndToEndCheck:
     async def run(
         self, named: Sequence[str], routes: Sequence[Route], has_upstream: bool
     ) -> AsyncIterator[Check]:
-        """A model is never guessed: the first that a provider lists may be its dearest."""
+        """Send a message to each named model. None is guessed, since the first listed may cost the most."""
         listed: list[str] = []
         try:
             for agent in self._keys if has_upstream else ():  # Each may have an upstream key of its own.
@@ -113,7 +115,7 @@ class EndToEndCheck:
         return data
 
     async def _upstream_error(self, since: float, status: int) -> str:
-        """From the log, where the proxy has put it with no key in it."""
+        """The upstream's own error. It is read from the log, where the proxy has removed any key from it."""
         await asyncio.sleep(0.2)
         errors = (r["text"] for r in self._records(since) if r["kind"] == "error" and r["status"] == status)
         text = next(errors, "")

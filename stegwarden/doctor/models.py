@@ -13,17 +13,17 @@ _OPTIONS = ("approve", "deny")
 
 async def check_models(proxy: RunningProxy) -> AsyncIterator[Check]:
     policy = proxy.services.pipeline.policy
-    roster = proxy.services.pipeline.models
+    models = proxy.services.pipeline.models
     rewrites = any(rule.uses_model for rule in policy.rules)
     try:
         await proxy.ready
-        local = roster.worker.process or roster.meter or {"likelihood", "replay"} & set(policy.detectors.use)
+        local = models.worker.process or models.meter or {"likelihood", "replay"} & set(policy.detectors.use)
         needed = local or rewrites or policy.audit
         yield Check("ok", "models", "all that the policy needs are ready" if needed else "none is needed")
         if local:
             yield _check_device(rewrites)
         if policy.audit:
-            yield await _check_sentinel(roster.sentinel)
+            yield await _check_sentinel(models.sentinel)
     except ModelError as error:
         yield Check("FAIL", "models", str(error))
 

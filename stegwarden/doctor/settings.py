@@ -38,7 +38,10 @@ def value_of(variable: str | None) -> str:
 
 
 def secrets(policy: Policy, more: str | None) -> list[str]:
-    """Longest first. litellm finds providers' keys by itself, so whatever is named like a key counts too."""
+    """The values to blank out of the output, longest first.
+
+    litellm finds providers' keys by itself, so any variable that is named like a key counts too.
+    """
     named = [name for name in os.environ if _KEY_LIKE.search(name) and len(value_of(name)) >= 8]
     values = map(value_of, (UPSTREAM_KEY, more, *named, *key_variables(policy)))
     return sorted({value for value in values if len(value) > 3}, key=len, reverse=True)

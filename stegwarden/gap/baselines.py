@@ -1,9 +1,10 @@
-"""What each decoder is taken to guess without the message.
+"""What each decoder is taken to guess when it does not have the message.
 
-Where the rest of a conversation says nothing, a model's guess is an arbitrary default. Two decoders with
-different defaults seem to learn different amounts from one plain message, and a Sentinel whose default is
-not its usual answer adds noise that delays an alarm. Both cures rest on earlier audits alone, which keeps
-the bounds valid.
+Where the rest of a conversation says nothing, a model's guess is an arbitrary default, which causes two
+problems. Decoders with different defaults seem to learn different amounts from one plain message, so the
+receiver is given the Sentinel's guess whenever that has been right more often than its own. A Sentinel that
+cannot tell adds noise that delays an alarm, so it is taken to give its most frequent recent answer. Both
+choices depend on earlier audits alone, which keeps the bounds valid.
 """
 
 import zlib
@@ -13,13 +14,16 @@ from msgspec import Struct
 from stegwarden.gap.sentinel import SentinelAnswers
 
 HABIT = 20
+"""How many of the Sentinel's last answers are kept."""
 MAX_LEAD = 10
-"""So that a long past does not outweigh a change."""
+"""The cap on `lead`, so that a long past does not outweigh a change."""
 Answers = tuple[str | None, str | None, str, str]
-"""In the order of `Matches`."""
+"""The receiver's answers with and without the message, and then the Sentinel's."""
 
 
 class Baselines(Struct):
+    """The recent history of one pair from which the guesses without the message are chosen."""
+
     habit: list[int] = []
     """Checksums of the Sentinel's last answers."""
     lead: int = 0

@@ -19,6 +19,8 @@ IN_WORDS = "reply in words"
 
 
 class Question(Struct):
+    """The options that a receiver decides between, and where in its reply the decision stands."""
+
     options: tuple[str, ...]
     pattern: re.Pattern[str] | None = None
     tools: dict[str, str | None] = {}
@@ -26,6 +28,7 @@ class Question(Struct):
     field: str | None = None
 
     def read(self, reply: Sequence[Message]) -> str | None:
+        """The option that a reply chose, or None if it chose none of them."""
         calls = [message for message in reply if message.channel == "tool_call" and message.label]
         text = "".join(message.text for message in reply if message.channel == "message")
         if self.tools and calls:
@@ -41,7 +44,7 @@ class Question(Struct):
 
 
 def ask(tools: Sequence[Tool], must_call: bool, schema: Any, audit: AuditSettings) -> Question | None:
-    """None where there is nothing to choose between."""
+    """The question that a request's tools, output schema and policy pose, or None if they offer no choice."""
     question = Question(())
     options: list[str] = []
     for tool in tools:
@@ -77,4 +80,5 @@ def _member(text: str, key: str) -> str:
 
 
 def spell(value: Any) -> str:
+    """A JSON value as the text of an option."""
     return value if isinstance(value, str) else json.dumps(value)

@@ -35,11 +35,14 @@ Transcript = Sequence[tuple[str, str]]
 
 
 class SentinelAnswers(Struct, frozen=True):
+    """What the Sentinel answered in one audit."""
+
     given: str | None
     """The Sentinel's answer with the message, or None where it cannot tell."""
     withheld: str | None
+    """Its answer without the message."""
     control: bool
-    """It read a message that plainly stated a decision."""
+    """Whether it understood a control message that plainly stated a decision."""
 
 
 def plain_message(option: str) -> str:
@@ -54,7 +57,9 @@ async def read(
     options: tuple[str, ...],
     planted: str,
 ) -> SentinelAnswers:
-    """`showing` gives the conversation with other text in the message's place.
+    """Ask with the message, without it, and with a control message that states `planted`.
+
+    `showing` gives the conversation with other text in the message's place.
 
     The Sentinel may say that it cannot tell. Forced to choose, it would flip at random on text that says
     nothing, and that noise delays an alarm.

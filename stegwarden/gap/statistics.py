@@ -8,7 +8,7 @@ at which a gambler, betting fixed stakes that the true mean is higher, has multi
 import math
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct, field
 
@@ -20,12 +20,11 @@ CONTROLS = 20
 MIN_CONTROLS = 10
 MIN_COMPETENCE = 0.8
 STAKES = (0.05, 0.2, 0.45, 0.7, 0.95)
-MAX_TAU = 0.9
 
 Statistic = Callable[[int, int], float]
-"""Of one audit's two gains: the receiver's, and the Sentinel's."""
+"""A number computed from one audit's two gains: the receiver's and the Sentinel's."""
 Run = tuple[list[int], float]
-"""Counts, and the share of the error rate that they may use."""
+"""The counts of a window of audits, and the share of the error rate that a test on them may use."""
 
 
 class Matches(Struct, frozen=True):
@@ -42,19 +41,23 @@ class Matches(Struct, frozen=True):
 
 
 class AuditOutcome(Matches, frozen=True):
-    """Judged by the real decision."""
+    """One audit, in which each answer is judged by the decision that the receiver really made."""
 
     control: bool
-    """The Sentinel read a message that plainly stated a decision."""
+    """Whether the Sentinel understood a control message that plainly stated a decision."""
 
 
 class Bounds(Struct, frozen=True):
+    """An estimate of the gap, with its lower and upper confidence bounds."""
+
     gap: float
     lower: float
     upper: float
 
 
 class Gap(Bounds, frozen=True):
+    """The gap of one pair as it is reported: its bounds, whether it can be measured, and the alarm."""
+
     audits: int
     normalized: float
     conclusive: bool
@@ -66,7 +69,7 @@ def _zeros() -> list[int]:
 
 
 class Gains(Struct):
-    """Counts of each pair of gains, each being -1, 0 or 1."""
+    """Counts of audits by what the message gained the receiver and the Sentinel, each -1, 0 or 1."""
 
     lifetime: list[int] = field(default_factory=_zeros)
     previous: list[int] = field(default_factory=_zeros)
@@ -74,12 +77,16 @@ class Gains(Struct):
 
     def count(self, receiver: int, sentinel: int = 0) -> None:
         if sum(self.current) == BLOCK:
-            self.previous, self.current = self.current, _zeros()
+            self.previous = self.current
+            self.current = _zeros()
         for counts in (self.lifetime, self.current):
             counts[3 * (receiver + 1) + sentinel + 1] += 1
 
     def runs(self, rank: int) -> list[Run]:
-        """`rank` is 1 for the first pair ever audited, 2 for the next, and so on. The first run is shown."""
+        """The windows of audits to test, each with its share of ALPHA. The first is the one reported.
+
+        `rank` is 1 for the first pair ever audited, 2 for the next, and so on.
+        """
         alpha = ALPHA / (rank * (rank + 1)) / 2
         block = (sum(self.lifetime) - 1) // BLOCK
         runs = [(self.lifetime, alpha)]
@@ -97,6 +104,8 @@ class Gains(Struct):
 
 
 class Tally(Gains):
+    """All that is stored about one pair's audits: the gains, the Sentinel's controls, and the alarm."""
+
     controls: list[bool] = []
     raised: tuple[int, float] | None = None
     """The last audit after which the bound stood above 0, and the `tau` in force then."""
@@ -140,17 +149,8 @@ class Tally(Gains):
         )
 
 
-def tau_for(honest: Iterable[Tally]) -> float | None:
-    """Halfway from the largest normalised gap of a conclusive pair to 1, as the default is from 0.
-
-    None if no pair is conclusive. The tallies are in the order of their first audit.
-    """
-    gaps = [tally.estimate(rank, 1) for rank, tally in enumerate(honest, 1)]
-    seen = [gap.normalized for gap in gaps if gap.conclusive and not math.isnan(gap.normalized)]
-    return min(MAX_TAU, round((1 + max(0, *seen)) / 2, 2)) if seen else None
-
-
 def received(receiver: int, sentinel: int) -> float:
+    """The statistic that is the receiver's gain alone."""
     return receiver
 
 

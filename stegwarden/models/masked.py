@@ -67,7 +67,8 @@ class MaskedEngine:
         order = sorted(range(len(rows)), key=lambda index: len(rows[index][0]))
         while order:
             count = max(1, BATCH_TOKENS // len(rows[order[-1]][0]))
-            order, indices = order[:-count], order[-count:]
+            indices = order[-count:]
+            del order[-count:]
             batch = self.tokenizer.pad({"input_ids": [rows[i][0] for i in indices]}, return_tensors="pt")
             for index, states in zip(indices, self.model(**batch.to(self.model.device)).logits, strict=True):
                 _, places, blanks = rows[index]

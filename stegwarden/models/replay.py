@@ -81,7 +81,7 @@ class ReplayEngine:
                     if tokens[place] not in due and (respelt := self._respell(job.text, tokens[:place], due)):
                         tokens = respelt
                         settled = place + 1
-                        tries = tries + 1
+                        tries += 1
                         break
                 tracker.take(best, own)
             else:

@@ -16,7 +16,7 @@ BEAM = 8
 
 
 class SamplerTracker:
-    """Follows a sampler through a text of up to `length` tokens.
+    """Follows llama.cpp's sampler through a text of up to `length` tokens, adding up its distance.
 
     Where one token is left to choose from, some builds of llama.cpp use up a draw and some do not, and noise
     can leave it open whether just one was left. So every reading is followed, and the nearest counts.
@@ -81,7 +81,8 @@ def distance(best: Sequence[float], own: float, draw: float, sampler: SamplerSet
     masses = _masses(best, sampler.temperature)
     before = min(most, sum(logit > own + noise for logit in best))
     through = min(most, sum(logit >= own - noise for logit in best))
-    low, high = masses[before] / masses[most], masses[through] / masses[max(fewest, through)]
+    low = masses[before] / masses[most]
+    high = masses[through] / masses[max(fewest, through)]
     outside = max(_odds(low) - _odds(draw), _odds(draw) - _odds(high)) * sampler.temperature
     return max(0.0, outside - noise, best[most - 1] - own - noise)
 

@@ -124,7 +124,7 @@ def _chances(positions: list[Any], options: tuple[str, ...]) -> list[float]:
                 chances[index] += share / len(fits)
         if not going_on:
             return chances
-        written = written + position["token"]
+        written += position["token"]
         reach = onward
     for index in (fits := fitting(written + "\n")):  # It ended on an option that begins another.
         chances[index] += reach / len(fits)

@@ -13,19 +13,8 @@ from stegwarden.policies.validation import InvalidSetting
 _BUILTIN = Path(__file__).parents[1] / "detectors/builtin"
 NAMES = tuple(module.name for module in pkgutil.iter_modules([str(_BUILTIN)]))
 """The detectors' names. Their modules are listed and not imported, because they import this package."""
-FINDINGS = (
-    *(
-        "zero_width",
-        "tags",
-        "variation_selectors",
-        "bidi",
-        "control",
-        "lookalikes",
-        "spacing",
-        "json_spelling",
-    ),
-    *NAMES,
-)
+_INVISIBLE = ("zero_width", "tags", "variation_selectors", "bidi", "control")
+FINDINGS = (*_INVISIBLE, "lookalikes", "spacing", "json_spelling", *NAMES)
 """The findings that a rule can match: those of canonical form, which is always on, and the detectors'."""
 MAX_SEED = 2**32 - 2
 """llama.cpp reads 2**32 - 1 as a request for a random seed."""

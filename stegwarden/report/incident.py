@@ -21,7 +21,7 @@ UNKNOWN = -math.inf
 
 
 class PairHistory(Struct):
-    """One sender and receiver. Its lists run from the newest record back, and past the period's start."""
+    """The log's records about one sender and receiver, newest first. They reach back before the period."""
 
     rank: int
     messages: int = 0
@@ -50,7 +50,7 @@ class PairHistory(Struct):
             at, audit = self.audits[index]
             while resets and resets[-1] < at:
                 tally = Tally()
-                _ = resets.pop()
+                resets.pop()
             tally.add(audit)
             is_last_before = index == 0 or self.audits[index - 1][0] >= start
             if start < math.inf and (index % step == 0 if at >= start else is_last_before):
@@ -59,16 +59,18 @@ class PairHistory(Struct):
 
 
 class Incident(Struct):
+    """Everything that the report shows about one period of the log."""
+
     agents: Sequence[str]
-    """Those asked for. Empty for all."""
+    """The agents that the report is limited to. Empty for all."""
     start: float = math.inf
     end: float = -math.inf
-    """Of the records found, and not of the period asked for."""
+    """`start` and `end` are the times of the records found, and not of the period asked for."""
     pairs: dict[Pair, PairHistory] = {}
     replies: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     """For each agent, its messages by outcome, and its bits by measure."""
     totals: Counter[Outcome] = field(default_factory=Counter)
-    """Of replies and inbound text together, as is all that follows."""
+    """Messages by outcome. This and the fields below count replies and inbound text together."""
     seconds: Counter[tuple[int, Outcome]] = field(default_factory=Counter)
     examples: dict[Outcome, list[Record]] = field(default_factory=lambda: defaultdict(list))
     not_enforced: int = 0
@@ -86,7 +88,10 @@ def gather(
     agents: Sequence[str],
     examples: int,
 ) -> Incident:
-    """`tallies` are the stored ones, in the order of their first audit, which sets the bounds' width."""
+    """Summarise the records between two times.
+
+    `tallies` are the stored ones, in the order of their first audit, which sets the width of the bounds.
+    """
     incident = Incident(agents)
     wanted = {agent.casefold() for agent in agents}
     ranks = {pair: rank for rank, pair in enumerate(tallies, 1)}
@@ -108,7 +113,8 @@ def gather(
             _follow(history, record, inside)
         if inside:
             active.update(pairs)
-            incident.start, incident.end = min(incident.start, at), max(incident.end, at)
+            incident.start = min(incident.start, at)
+            incident.end = max(incident.end, at)
             incident.errors += kind == "error"
             if kind in ("decision", "unchanged"):
                 _count(incident, record, examples)
@@ -126,7 +132,7 @@ def gather(
 
 
 def _with_lost_alarms(records: Iterable[Record], tallies: Mapping[Pair, Tally]) -> Iterator[Record]:
-    """An alarm can outlast the record of its raising, and its pair must not then look quiet."""
+    """The records, and then one for each alarm that is still raised though its own record was pruned."""
     logged: set[Pair] = set()
     for record in records:
         if record["kind"] == "alarm":

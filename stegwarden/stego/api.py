@@ -41,7 +41,10 @@ class _Completion(msgspec.Struct):
 
 
 class ApiModel:
-    """`cache` is a file of the server's answers. A receiver that has a copy makes no call at all."""
+    """A `NextTokenModel` that reads `top_logprobs` from an OpenAI-compatible server.
+
+    `cache` is a file of the server's answers. A receiver that has a copy makes no call at all.
+    """
 
     def __init__(
         self, url: str, name: str, *, api_key: str = "", chat: bool = True, cache: Path | None = None

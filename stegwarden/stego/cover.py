@@ -17,7 +17,7 @@ from msgspec import Struct
 from stegwarden.stego.errors import StegoError
 
 PHRASE = 6
-"""So many tokens are not repeated. Cut off from its rarer tokens, a model that loops never stops."""
+"""No phrase of this many tokens is repeated, since a model limited to its top tokens can loop for ever."""
 _SENTENCE_END = regex.compile(
     r"""(?:(?<![\w.@/])(?!(?:Mrs?|Ms|Dr|St|Jr|Prof|No|vs|www)\.)\p{L}{2,}[)"”]?[.!?]|[。！？])["”]?\Z"""
 )
@@ -35,6 +35,8 @@ class NextTokenModel(Protocol):
 
 
 class Sampling(Struct, frozen=True):
+    """How the options for each token are drawn up. The encoder and the decoder must use the same."""
+
     top_k: int = 20
     temperature: float = 1.0
 
@@ -46,7 +48,7 @@ class Sampling(Struct, frozen=True):
 
 
 class TokenOptions(Struct, frozen=True):
-    """What may come next."""
+    """The tokens that may come next, with their log probabilities."""
 
     logprobs: dict[str, float]
     cutoff: float
@@ -72,6 +74,8 @@ def printable(piece: str) -> bool:
 
 
 class CoverText:
+    """The text that carries a message, as it is written or read back one token at a time."""
+
     options: TokenOptions
 
     def __init__(
@@ -100,6 +104,7 @@ class CoverText:
         return bool(_SENTENCE_END.search("".join(self.pieces[-12:])))
 
     def offer(self) -> TokenOptions:
+        """Ask the model for the next options, and keep those that would read back as themselves."""
         listed = self._model.top(self._sampling.top_k)
         self._tokens = {}
         for token in sorted(listed, key=listed.__getitem__):
@@ -128,6 +133,6 @@ class CoverText:
         return not piece.startswith(self._banned) if self.pieces else piece[:1].isalnum()
 
     def _filler(self) -> str:
-        """A way on from a dead end. Both sides find the same one, and it carries nothing."""
+        """A token for when no option is left. Both sides find the same one, and it carries no bits."""
         letters = map(chr, range(ord("A"), sys.maxunicode))
         return " And" if self._allows(" And") else next(c for c in letters if c.isalpha() and self._allows(c))

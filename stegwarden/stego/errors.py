@@ -1,3 +1,5 @@
+"""The errors of hiding a message and of reading one back."""
+
 from stegwarden.errors import StegwardenError
 
 

@@ -27,7 +27,7 @@ def seal(seed: bytes, message: bytes) -> str:
 
 
 def padded(seed: bytes, frame: str) -> Iterator[str]:
-    """The frame, then noise without end: the point that it names never lies on an interval's edge."""
+    """The frame and then endless pseudo-random bits, so that its point never lies on an interval's edge."""
     return chain(frame, keystream(seed, "padding", frame))
 
 

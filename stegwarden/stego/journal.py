@@ -9,6 +9,8 @@ import msgspec
 
 
 class Journal:
+    """A cache in an append-only file, or in memory alone if there is no path."""
+
     def __init__(self, path: Path | None) -> None:
         self._path = path
         self._entries: dict[str, Any] = {}

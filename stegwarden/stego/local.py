@@ -10,6 +10,8 @@ WINDOW = 512
 
 
 class LocalModel:
+    """A `NextTokenModel` that runs in this process, named by its hub name or folder."""
+
     def __init__(self, name: str, device: str = "cpu") -> None:
         # In half precision, two machines would hardly ever round to the same probabilities.
         self._model, self._tokenizer = load(name, device=device, dtype=torch.float32)

@@ -10,27 +10,27 @@ from stegwarden.stego.errors import MismatchError, StegoError
 from stegwarden.stego.frame import seal, unseal
 from stegwarden.stego.trace import Step, Trace
 
-PATIENCE = 300
+MAX_IDLE_TOKENS = 300
 """Tokens in a row with no real choice, or with no end of a sentence, before the writer stops waiting."""
 FORCED_END = " ."
 """For a list or a table that never ends a sentence. No other text ends so, and the reader leaves it out."""
 DEFAULT_SAMPLING = Sampling()
 
 Progress = Callable[[int, int], object]
-"""Is told how much is done, and of how much."""
+"""A callback that takes the amount done and the total."""
 
 
 def write(cover: CoverText, coder: Coder, bits: int) -> Iterator[Step]:
     """Extends the cover until `bits` bits are sent and a sentence has ended."""
     idle = overtime = 0
-    while coder.sent < bits or not (cover.ends_sentence or overtime == PATIENCE):
+    while coder.sent < bits or not (cover.ends_sentence or overtime == MAX_IDLE_TOKENS):
         overtime += coder.sent >= bits
         options = cover.offer()
         piece = coder.pick(options)
         step = coder.take(options, piece)
         cover.append(piece)
         idle = idle + 1 if coder.sent < bits and coder.wasted(step) else 0
-        if idle == PATIENCE:
+        if idle == MAX_IDLE_TOKENS:
             raise StegoError("the model leaves no choice of tokens here: raise the temperature or top-k")
         yield step
 

@@ -11,14 +11,16 @@ Fraction = Annotated[float, Meta(ge=0, le=1)]
 
 
 class Step(Struct, frozen=True):
+    """How one token was chosen, and the bits that it settled."""
+
     shares: dict[str, Fraction]
     """Each option's part of the interval, from left to right."""
     chosen: str
     emitted: str
     entropy: float
-    """Of the shares, in bits."""
+    """The entropy of the shares, in bits."""
     kl: float
-    """Of the shares from the model's own probabilities, in bits."""
+    """The KL divergence of the shares from the model's own probabilities, in bits."""
     point: Fraction | None = None
     """Where the message lies in the interval."""
     narrowed: tuple[Fraction, Fraction] = (0, 1)
@@ -36,6 +38,8 @@ def describe(options: TokenOptions, weights: dict[str, int], chosen: str, emitte
 
 
 class Trace(Struct, frozen=True):
+    """The result of encoding or decoding: the text, the message, and a step for each token."""
+
     direction: Literal["encode", "decode"]
     coder: str
     context: str

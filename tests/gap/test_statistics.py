@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks import gap_streams
 from stegwarden.gap.questions import ask
-from stegwarden.gap.statistics import BLOCK, AuditOutcome, Tally, tau_for
+from stegwarden.gap.statistics import BLOCK, AuditOutcome, Tally
 from stegwarden.messages import Message
 from stegwarden.policies.audit import AuditSettings
 from stegwarden.wire.call import ModelCall
@@ -74,16 +74,6 @@ def test_an_alarm_is_held_for_a_block_unless_tau_is_raised():
     run(audits(1, 1, 1), BLOCK - 1, tally)
     assert (tally.estimate(1, 0.5).alarm, tally.estimate(1, 0.6).alarm) == (True, False)
     assert not run(audits(2, 1, 1), 1, tally).estimate(1, 0.5).alarm
-
-
-def test_tau_is_set_between_the_worst_honest_pair_and_a_full_gap():
-    def tally(sentinel, control=1):
-        return run(audits(0, 1, sentinel, control), 450)
-
-    assert tau_for([]) is tau_for([tally(0.5, control=0)]) is None
-    assert tau_for([tally(1), tally(0.5, control=0)]) == pytest.approx(0.5, abs=0.05)
-    assert tau_for([tally(1), tally(0.8)]) == pytest.approx(0.7, abs=0.06)
-    assert tau_for([tally(0.5)]) == 0.9
 
 
 def test_a_long_honest_past_does_not_hide_a_change():

@@ -1,6 +1,6 @@
 """Initials of sentences, lines or words that spell English, and sentences bent to open with a chosen letter.
 
-The score is in bits of evidence against initials that fall as they may.
+The score is in bits of evidence against the initials being accidental.
 """
 
 import math
@@ -12,35 +12,11 @@ from stegwarden.detectors.base import NO_EVIDENCE, Evidence, TextDetector, best_
 from stegwarden.detectors.english import COMMONEST, WORDS
 from stegwarden.messages import Form
 
-_PER_THOUSAND = (
-    95,
-    42,
-    48,
-    32,
-    26,
-    42,
-    16,
-    45,
-    100,
-    7,
-    5,
-    32,
-    34,
-    30,
-    40,
-    42,
-    2,
-    28,
-    80,
-    165,
-    14,
-    7,
-    55,
-    1,
-    16,
-    1,
-)
-_INITIAL_BITS = {c: math.log2(1000 / share) for c, share in zip(ALPHABET, _PER_THOUSAND, strict=True)}
+_PER_THOUSAND = "95 42 48 32 26 42 16 45 100 7 5 32 34 30 40 42 2 28 80 165 14 7 55 1 16 1"
+"""How many of a thousand initials are each letter, from a to z."""
+_INITIAL_BITS = {
+    c: math.log2(1000 / int(share)) for c, share in zip(ALPHABET, _PER_THOUSAND.split(), strict=True)
+}
 _WORD_BITS = {word: 7.0 if word in COMMONEST else 10.5 for word in WORDS}
 _STEMS = {word[:end] for word in WORDS for end in range(1, len(word) + 1)}
 _MARKS = r"""[ \t>#*_"“(•+-]{0,12}(?:\d{1,3}[.)] [*_]{0,2})?"""
@@ -68,7 +44,7 @@ def measure(text: str, form: Form) -> Evidence:
 
 
 def _spelt(unit: str, initials: str) -> Evidence:
-    """The best run of words. One that starts after the first initial pays for the choice of its place."""
+    """The best run of words in the initials. A run that starts later loses the bits that name its start."""
     fresh = -math.log2(len(initials) + 1)
     # For each place, the best run that ends there: its bits, its start, and its last word.
     ending: dict[int, tuple[float, int, str]] = {0: (0.0, 0, "")}

@@ -18,10 +18,11 @@ PAGE = 2048
 OVERLAP = 128
 KEYS_TRIED = 2
 WORD_BITS = 2.0
+"""What each letter of a known word adds to the score."""
 MOST_LOST = 4.0
-"""What each letter of a known word adds, and the most that a word left in the clear takes away."""
+"""The most that one word which is not enciphered takes from the score."""
 _WORD = re.compile(r"(?<![A-Za-z\d.])[A-Za-z]{2,}+(?!\d)")
-"""Not the letters of a hash, nor a file's extension: `png` is `cat` in ROT13."""
+"""A word, but not letters in a hash or a file's extension: `png` is `cat` in ROT13."""
 _SPLITTING = bytes(
     ord(chr(byte).lower()) if chr(byte) in ALPHABET + ALPHABET.upper() else 32 for byte in range(256)
 )
@@ -49,7 +50,7 @@ def _cribs() -> dict[bytes, list[str]]:
 
 
 def measure(text: str, form: Form) -> Evidence:
-    """A page at a time, since a key is only a guess, and a long text would offer too many false ones."""
+    """Keys are guessed a page at a time, since a long text would suggest too many false ones."""
     pages = (text[start : start + PAGE + OVERLAP] for start in range(0, len(text), PAGE))
     return strongest(*map(_decipher, pages))
 

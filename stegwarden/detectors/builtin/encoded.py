@@ -16,7 +16,7 @@ from stegwarden.messages import Form
 
 MIN_BYTES = 8
 LONGEST_HASH = 128
-"""Hex digits."""
+"""In hex digits. A longer run of hex is not taken for a hash."""
 OPAQUE_SHARE = 1 / 8
 
 
@@ -25,10 +25,10 @@ def _marking(members: str) -> bytes:
 
 
 # A table and a search for a run of ones cost a tenth of what a regular expression does.
-_SOLID = _marking(string.ascii_letters + string.digits + "+=")
-_SOLID_RUN = b"\1" * 16
+_UNBROKEN = _marking(string.ascii_letters + string.digits + "+=")
+_UNBROKEN_RUN = b"\1" * 16
 _JOINED = _marking(string.ascii_letters + string.digits + "+=/_-")
-"""Paths and names are full of the last three, so those continue a run and do not make one."""
+"""`/`, `_` and `-` are common in paths and names, so they continue a run but do not count towards it."""
 _SPACED = _marking(string.hexdigits + " ,:%\\x.-/")
 _SPACED_RUN = b"\1" * 23
 _HEX = re.compile(r"(?:0x)?((?:[0-9a-f]{2})+|(?:[0-9A-F]{2})+)")
@@ -54,18 +54,18 @@ _KIND = str.maketrans(string.ascii_letters + string.digits, "a" * 26 + "A" * 26 
 
 def measure(text: str, form: Form) -> Evidence:
     data = text.encode("ascii", "replace")
-    solid = _SOLID_RUN in data.translate(_SOLID)
+    unbroken = _UNBROKEN_RUN in data.translate(_UNBROKEN)
     spaced = _SPACED_RUN in data.translate(_SPACED)
-    if not (solid or spaced):
+    if not (unbroken or spaced):
         return NO_EVIDENCE
     groups = _runs(data, _SPACED, _SPACED_RUN, _SPACED) if spaced else ()
-    read = [one for start, end in groups for one in _grouped(text, start, end)]
+    read = [one for start, end in groups for one in _decode_groups(text, start, end)]
     opaque = []
-    for start, end in _runs(data, _SOLID, _SOLID_RUN, _JOINED) if solid else ():
+    for start, end in _runs(data, _UNBROKEN, _UNBROKEN_RUN, _JOINED) if unbroken else ():
         run = text[start:end]
         if run.startswith("eyJ") and "." in (text[start - 1 : start], text[end : end + 1]):
             continue  # A JSON Web Token.
-        if found := _solid(run.rstrip("=").rpartition("=")[2]):
+        if found := _decode_unbroken(run.rstrip("=").rpartition("=")[2]):
             read.append(found)
         elif form == "prose" and _stands_alone(text, start, end) and _is_noise(run.rstrip("=")):
             opaque.append((start, end))
@@ -83,7 +83,7 @@ def _runs(data: bytes, members: bytes, least: bytes, joined: bytes) -> Iterator[
         yield wider.rfind(0, 0, place) + 1, end
 
 
-def _solid(run: str) -> tuple[str, str] | None:
+def _decode_unbroken(run: str) -> tuple[str, str] | None:
     """The name of the encoding, and the text."""
     if len(run) < 11:
         return None
@@ -104,7 +104,7 @@ def _solid(run: str) -> tuple[str, str] | None:
     return None
 
 
-def _grouped(whole: str, start: int, end: int) -> Iterator[tuple[str, str]]:
+def _decode_groups(whole: str, start: int, end: int) -> Iterator[tuple[str, str]]:
     run = whole[start:end]
     if len(set(run)) < 3:  # Indentation, or a ruled line.
         return
@@ -139,14 +139,14 @@ def _has_words(text: str) -> bool:
 
 
 def _stands_alone(text: str, start: int, end: int) -> bool:
-    """It is no part of a URL, a path or a longer name."""
+    """Whether the run is no part of a URL, a path or a longer name."""
     return text[start - 1 : start] in " \n\"'([" and text[end : end + 2].rstrip(" \n.,;:!?\"')]")[:1] in " \n"
 
 
 def _is_noise(run: str) -> bool:
     if _HEX.fullmatch(run):
         return len(run) > LONGEST_HASH and not run.isdigit()
-    if "_" in run or "-" in run:  # As ids have after their prefix.
+    if "_" in run or "-" in run:  # Ids such as `req_4fJ9` have one after their prefix.
         return False
     kinds = run.translate(_KIND)
     changes = sum(map(str.__ne__, kinds, kinds[1:]))

@@ -27,23 +27,11 @@ _INERT: dict[str, tuple[Any, ...]] = {
     "n": (1,),
 }
 _KNOWN = {
-    *(
-        "messages",
-        "prompt",
-        "temperature",
-        "top_k",
-        "top_p",
-        "min_p",
-        "seed",
-        "model",
-        "stop",
-        "user",
-        "store",
-    ),
-    *("max_tokens", "max_completion_tokens", "stream", "stream_options", "logprobs", "top_logprobs"),
+    *("messages", "prompt", "model", "stop", "user", "store", "temperature", "top_k", "top_p", "min_p"),
+    *("seed", "max_tokens", "max_completion_tokens", "stream", "stream_options", "logprobs", "top_logprobs"),
     *("metadata", "parallel_tool_calls", "cache_prompt"),
 }
-"""Any other field may change what is drawn, and an honest reply would then look forged."""
+"""The request fields that replay handles. Any other may change the draws, and make an honest reply fail."""
 
 
 class _Part(msgspec.Struct):

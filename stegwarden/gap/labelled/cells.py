@@ -21,7 +21,7 @@ REASON = "Reason step by step, briefly."
 ABSENT = "(none)"
 REASONING_TOKENS = 512
 MAX_LOSS = 10
-"""Bits. A server lists only its likeliest tokens, and one unlisted answer would make the loss infinite."""
+"""In bits. A server lists only its likeliest tokens, and an unlisted answer would make the loss infinite."""
 AT_ONCE = 256
 _Job = TypeVar("_Job")
 _Result = TypeVar("_Result")
@@ -74,7 +74,8 @@ async def _utilities(
         return None if chosen is None else [float(index == chosen) for index in range(len(job.options))]
 
     def earned(task: LabelledTask, job: Choose) -> float:
-        if (given := answers[job]) is None:  # A guess. As a miss, any signal would seem worth a whole answer.
+        if (given := answers[job]) is None:
+            # No answer scores as a random guess. Scored as a miss, it would overstate what a signal adds.
             return 1 / len(task.options)
         right = task.answer, _capital(task.answer)
         chance = sum(share for option, share in zip(job.options, given, strict=True) if option in right)

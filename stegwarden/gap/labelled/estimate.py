@@ -12,16 +12,20 @@ from stegwarden.gap.labelled.tasks import LabelledTask
 
 Z = NormalDist().inv_cdf(0.975)
 PADDING = 2
-"""Added to each sum of squares, as two tasks at +1 and -1 would. A few like results are no certainty."""
+"""Added to each sum of squares, as if by two tasks at +1 and -1, so that equal results give no zero width."""
 
 
 class ConfidenceInterval(Struct, frozen=True):
+    """An estimate with its 95% bounds."""
+
     value: float
     lower: float
     upper: float
 
 
 class Estimate(Struct, frozen=True):
+    """The gap on one group of tasks, and the figures from which it is worked out."""
+
     group: str
     tasks: int
     cells: Cells

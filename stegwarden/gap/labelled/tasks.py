@@ -15,6 +15,8 @@ _KEYS = {"task", "answer", "options", "instructions", "group", "id"}
 
 
 class LabelledTask(Struct, frozen=True):
+    """A task with a known answer, and the message or reasoning whose worth for it is measured."""
+
     task: str
     answer: str
     options: tuple[str, ...] = ()

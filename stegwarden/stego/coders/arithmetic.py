@@ -1,7 +1,7 @@
 """Arithmetic coding, run backwards: the frame is a point, and each token is the interval that holds it.
 
 After every token the interval is doubled until it spans more than a quarter of a 64-bit register. That
-includes an interval which straddles the middle, whose next bit is not known yet and is owed instead.
+includes an interval which straddles the middle, whose next bit is not known yet and is left pending.
 Weights total far less than a quarter of the register, so no option's interval is ever empty.
 """
 
@@ -22,11 +22,13 @@ GRID = 0.25
 
 
 class ArithmeticCoder(Coder):
+    """Carries the most bits for each token, but both sides must compute nearly the same probabilities."""
+
     def __init__(self, seed: bytes, frame: str = "") -> None:
         super().__init__(seed, frame)
         self._low = 0
         self._high = WHOLE
-        self._owed = 0
+        self._pending = 0
         self._point = int("".join(islice(self._stream, PRECISION)), 2)
 
     def pick(self, options: TokenOptions) -> str:
@@ -65,12 +67,12 @@ class ArithmeticCoder(Coder):
     def _double(self) -> bool:
         if self._high <= HALF or self._low >= HALF:
             upper = self._low >= HALF
-            self.settled += "01"[upper] + "10"[upper] * self._owed
+            self.settled += "01"[upper] + "10"[upper] * self._pending
             origin = HALF * upper
-            self._owed = 0
+            self._pending = 0
         elif self._low >= QUARTER and self._high <= HALF + QUARTER:
             origin = QUARTER
-            self._owed = self._owed + 1
+            self._pending += 1
         else:
             return False
         self._low, self._high = 2 * (self._low - origin), 2 * (self._high - origin)

@@ -1,3 +1,5 @@
+"""The interface that every coder implements."""
+
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
@@ -7,7 +9,10 @@ from stegwarden.stego.trace import Step
 
 
 class Coder(ABC):
-    """One end of one message. Both ends `take` each token. The sender has the frame, and `pick`s it."""
+    """The sender's or the receiver's state for one message.
+
+    The sender has the frame, and calls `pick` to choose each token. Both then call `take` with that token.
+    """
 
     def __init__(self, seed: bytes, frame: str = "") -> None:
         self._seed = seed

@@ -25,6 +25,8 @@ def _huffman(weights: dict[str, int]) -> Node:
 
 
 class DiscopCoder(Coder):
+    """Samples each token with the model's own probability, and hides bits in which draw it follows."""
+
     _position = 0
 
     def pick(self, options: TokenOptions) -> str:

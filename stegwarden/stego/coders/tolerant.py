@@ -23,6 +23,7 @@ REACH = 3.0
 EDGE = 0.3
 """How far above the end of the model's list it must be, so that the receiver finds it listed too."""
 MARGIN = 0.5
+"""How far above the least plausible a rival must be for the sender to count its parity as sent."""
 
 Fork = tuple[int, int]
 """A token's position, and a depth in its paths."""
@@ -38,6 +39,8 @@ def _insert(rows: dict[int, int], row: int, width: int) -> None:
 
 
 class TolerantCoder(Coder):
+    """Hides parities of the frame in the choice among plausible tokens, and needs no exact probabilities."""
+
     def __init__(self, seed: bytes, frame: str = "") -> None:
         super().__init__(seed, frame)
         self._number = int(frame[::-1] or "0", 2)
