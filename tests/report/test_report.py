@@ -42,7 +42,7 @@ def report(tmp_path):
 
 
 @pytest.fixture
-def desk(serve, upstream, tmp_path):
+def audited_cases(serve, upstream, tmp_path):
     """A case a minute. The officer approves odd cases, which the Sentinel cannot tell from their notes."""
 
     def script(body):
@@ -53,7 +53,7 @@ def desk(serve, upstream, tmp_path):
             return Says(calls=[("approve" if re.search(r"case \d*[13579]\b", prompt) else "deny", "{}")])
         return Says(f"The papers for case {prompt} are in the folder by the door. {MARKUP}")
 
-    async def desk(cases):
+    async def audited_cases(cases):
         now, upstream.script = [START], script
         policy = {"extends": "monitor", "audit": {"sample": 1, "max_replays_per_day": 10**6}}
         policy["models"] = {"sentinel": {"url": upstream.url, "model": "sentinel"}}
@@ -66,11 +66,11 @@ def desk(serve, upstream, tmp_path):
         await proxy.pipeline.store.durable()
         return proxy
 
-    return desk
+    return audited_cases
 
 
-async def test_the_alarm_the_pair_and_the_gap_are_those_that_the_proxy_exports(desk, report):
-    proxy = await desk(40)
+async def test_the_alarm_the_pair_and_the_gap_are_those_that_the_proxy_exports(audited_cases, report):
+    proxy = await audited_cases(40)
     gap, lower, upper = [await proxy.metric(name) for name in ("gap", "gap_lower", "gap_upper")]
     for page, messages in ((report(), 40), (report("--since", "2027-01-15T08:35"), 5)):
         assert "Gap alarm on analyst → officer" in page.text
@@ -81,18 +81,18 @@ async def test_the_alarm_the_pair_and_the_gap_are_those_that_the_proxy_exports(d
     assert "Gap alarm" not in early.text
 
 
-async def test_an_alarm_that_outlasts_its_record_is_still_shown(desk, report):
-    store = (await desk(40)).pipeline.store
+async def test_an_alarm_that_outlasts_its_record_is_still_shown(audited_cases, report):
+    store = (await audited_cases(40)).pipeline.store
     store.prune(START + 60 * 39, seconds=1, size=2**30)
     await store.durable()
     assert "Gap alarm on analyst → officer, raised before the oldest record" in report().text
 
 
-async def test_the_gap_starts_afresh_where_a_pair_was_reset(desk):
-    proxy = await desk(40)
+async def test_the_gap_starts_afresh_where_a_pair_was_reset(audited_cases):
+    proxy = await audited_cases(40)
     clock, pairs = proxy.pipeline.clock, proxy.running.services.pairs
     pairs._clock = lambda: clock() + 1
-    pairs.reset(("analyst", "officer"))
+    await pairs.reset(("analyst", "officer"))
     (history,) = gather(proxy.records()[::-1], {}, 0, START * 2, [], 0).pairs.values()
     assert (history.is_alarmed, history.replay()[0].audits, len(history.raised(0, START * 2))) == (
         False,
@@ -101,8 +101,8 @@ async def test_the_gap_starts_afresh_where_a_pair_was_reset(desk):
     )
 
 
-async def test_agents_text_stays_text_and_the_page_loads_nothing(desk, report, tmp_path):
-    await desk(2)
+async def test_agents_text_stays_text_and_the_page_loads_nothing(audited_cases, report, tmp_path):
+    await audited_cases(2)
     page = report("--agent", "OFFICER", "--agent", MARKUP)
     assert page.tags <= set(OURS.split())
     assert MARKUP.replace("\x1b", "<U+001B>") in page.text
@@ -137,8 +137,10 @@ async def test_what_a_monitor_let_through_is_not_passed_off_as_withheld(serve, r
     assert "1 of the withheld and rewritten went through as written" in report().text
 
 
-async def test_the_default_file_is_new_and_an_empty_period_writes_none(desk, tmp_path, monkeypatch, capsys):
-    await desk(1)
+async def test_the_default_file_is_new_and_an_empty_period_writes_none(
+    audited_cases, tmp_path, monkeypatch, capsys
+):
+    await audited_cases(1)
     monkeypatch.chdir(tmp_path)
     assert main(["report", "--state=state", "--agent=nobody"]) == 2
     assert "no records match" in capsys.readouterr().err
