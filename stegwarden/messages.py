@@ -47,6 +47,8 @@ class Message(Struct, frozen=True):
     """For `replay`: the Chat Completions request, as JSON, whose reply opens with this text."""
     found: tuple[str, ...] = ()
     """Set by the pipeline, for rules: the detectors that found something in it, or could not judge it all."""
+    inline: bool = False
+    """It is reasoning between tags, which the client receives as part of the message's content."""
 
     @property
     def read_as(self) -> Form:

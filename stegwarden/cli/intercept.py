@@ -12,7 +12,8 @@ from stegwarden.cli.serving import ServerLifecycle, port
 from stegwarden.errors import StegwardenError
 from stegwarden.intercept.destinations import Destination, Destinations
 from stegwarden.policies.load import load_policy
-from stegwarden.policies.schema import AGENT_NAME, Policy
+from stegwarden.policies.rules import AGENT_NAME
+from stegwarden.policies.schema import Policy
 from stegwarden.proxy.server import Address, start
 from stegwarden.state.store import Store
 

@@ -17,7 +17,8 @@ from stegwarden.metering.budgets import SHARED, in_run
 from stegwarden.pipeline.pipeline import Pipeline
 from stegwarden.policies import reader
 from stegwarden.policies.load import parse_yaml
-from stegwarden.policies.schema import AGENT_NAME, Policy
+from stegwarden.policies.rules import AGENT_NAME
+from stegwarden.policies.schema import Policy
 from stegwarden.policies.validation import InvalidSetting
 from stegwarden.state.store import Store
 

@@ -41,7 +41,7 @@ class DetectorRunner:
         self.asks_models = bool(self._model_detectors)
         self._acted_on = any(rule.match.finding for rule in policy.rules)
 
-    def quickly(self, message: Message) -> Screened:
+    def run_text_detectors(self, message: Message) -> Screened:
         """Canonical form, and the detectors that need no model."""
         form = message.read_as
         text, findings = canonicalize(message.text, form)
@@ -58,7 +58,9 @@ class DetectorRunner:
             _mark(screened)
         return screened
 
-    async def slowly(self, reply: Sequence[Screened], asked: Mapping[str, object] | None) -> None:
+    async def run_model_detectors(
+        self, reply: Sequence[Screened], asked: Mapping[str, object] | None
+    ) -> None:
         """The detectors that ask a model. `asked` is the request that the reply answers."""
         if asked and "replay" in self._model_detectors and self._follows_prompt(reply):
             reply[0].message = structs.replace(reply[0].message, request=json.encode(asked).decode())

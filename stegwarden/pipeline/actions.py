@@ -1,5 +1,8 @@
 """The actions that need a model: rewording, choosing, and shortening to fit."""
 
+import asyncio
+from collections.abc import Sequence
+
 import msgspec
 
 from stegwarden.metering.meter import CompressionMeter
@@ -9,8 +12,9 @@ from stegwarden.paraphrasers.choose import Chooser
 from stegwarden.paraphrasers.rewrite import Paraphraser
 from stegwarden.paraphrasers.summarize import summarize
 from stegwarden.pipeline.draft import Draft
-from stegwarden.pipeline.limits import LimitEnforcer
-from stegwarden.policies.schema import ChooseSettings, Policy
+from stegwarden.pipeline.limits import ChoiceLimits
+from stegwarden.policies.rules import ChooseSettings
+from stegwarden.policies.schema import Policy
 
 SUMMARY_SHARES = (0.8, 0.6, 0.4, 0.2)
 """Of the room that a limit leaves, how much each try aims to fill."""
@@ -19,6 +23,8 @@ CAP = 0.1
 
 
 class RewriteActions:
+    """Carries out the actions of a policy that need a model."""
+
     def __init__(self, policy: Policy, models: ModelRegistry, meter: CompressionMeter) -> None:
         self._policy = policy
         self._meter = meter
@@ -26,7 +32,20 @@ class RewriteActions:
         # Apart, so that no traffic can push the policy's candidates out of memory and have them rewritten.
         self._choosers = {steered: Chooser(models.paraphraser, models.checker) for steered in (False, True)}
 
-    async def edit(self, draft: Draft, limits: LimitEnforcer, account: str) -> None:
+    async def edit_all(self, drafts: Sequence[Draft], limits: ChoiceLimits) -> None:
+        """Rewrite those drafts of a choice that ask for it, and then shorten any that are over a limit."""
+        sources = {index: draft.text for index, draft in enumerate(drafts) if draft.wants_model}
+        await asyncio.gather(*(self._edit(drafts[index]) for index in sources))
+        shortenable = {index: text for index, text in sources.items() if text and _may_shorten(drafts[index])}
+        for target in SUMMARY_SHARES if shortenable else ():
+            await limits.price()
+            shares = limits.shares()
+            over = [index for index in shortenable if shares[index][0] < 1]
+            await asyncio.gather(*(self._shorten(drafts[i], sources[i], target, *shares[i]) for i in over))
+        for index in sources:
+            self._finish(drafts[index])
+
+    async def _edit(self, draft: Draft) -> None:
         source = draft.text
         rule = draft.rule
         if rule.choose:
@@ -39,24 +58,19 @@ class RewriteActions:
             elif rule.action in ("paraphrase", "summarize", "rederive"):
                 rewrite = await self._paraphraser.paraphrase(source, draft.message.context, rule.thorough)
                 draft.reword("paraphrase", rewrite, self._meter)
-            if source and "summarize" in rule.over_limit:
-                await self._shorten(draft, source, limits, account)
+
+    def _finish(self, draft: Draft) -> None:
         unchecked = self._policy.unchecked
         if (unchecked == "withhold" and draft.unchecked) or (unchecked == "cap" and draft.resisted > CAP):
             draft.withhold(draft.reason)
-        elif rule.action == "rederive":
+        elif draft.rule.action == "rederive":
             draft.action = "rederive"
 
-    async def _shorten(self, draft: Draft, source: str, limits: LimitEnforcer, account: str) -> None:
+    async def _shorten(self, draft: Draft, source: str, target: float, room: float, reason: str) -> None:
         """Each try starts from the source, so that errors do not compound."""
-        for share in SUMMARY_SHARES:
-            await limits.price([draft], account)
-            room, reason = limits.room(draft, account)
-            if room >= 1:
-                return
-            share *= min(1, room * len(draft.text) / len(source))
-            if summary := await summarize(self._paraphraser, source, share):
-                draft.reword("summarize", summary, self._meter, reason)
+        share = target * min(1, room * len(draft.text) / len(source))
+        if summary := await summarize(self._paraphraser, source, share):
+            draft.reword("summarize", summary, self._meter, reason)
 
     async def _reword_arguments(self, draft: Draft) -> None:
         message = draft.message
@@ -77,3 +91,7 @@ class RewriteActions:
             draft.withhold("no candidate means the same")
         else:  # The one option that is not a candidate is an empty message.
             draft.substitute(chosen, self._meter, None if steered else count + 1)
+
+
+def _may_shorten(draft: Draft) -> bool:
+    return "summarize" in draft.rule.over_limit and draft.message.read_as == "prose"

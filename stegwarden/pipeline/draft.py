@@ -7,7 +7,7 @@ from stegwarden.messages import Action, Bits, Decision, Direction, Finding, Mess
 from stegwarden.metering.budgets import Budget
 from stegwarden.metering.meter import FRAME_BITS, CompressionMeter
 from stegwarden.paraphrasers.rewrite import Rewrite
-from stegwarden.policies.schema import Rule
+from stegwarden.policies.rules import Rule
 
 _FREE = Bits()
 

@@ -1,145 +1,228 @@
-"""Holding drafts to their limits, and charging budgets for those that pass."""
+"""Holding the messages of one choice to their limits, and charging budgets for those that pass.
+
+A limit `per: message` is on the whole choice. All the parts that meet one rule share its allowance, and parts
+that meet different rules may not together cost more than the largest of their allowances. So a sender gains
+nothing by splitting a reply into tags, parts or calls.
+"""
 
 import asyncio
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
 
-from stegwarden.messages import Bits, Measure
-from stegwarden.metering.budgets import SHARED, Budget, Budgets, owner
-from stegwarden.metering.meter import FAILURE_BITS, FRAME_BITS
-from stegwarden.metering.model_meter import ModelMeter, extended
+from msgspec import Struct, structs
+
+from stegwarden.messages import Measure
+from stegwarden.metering.budgets import Budget
+from stegwarden.metering.meter import FRAME_BITS
+from stegwarden.metering.model_meter import extended
+from stegwarden.pipeline.accounts import Accounts
 from stegwarden.pipeline.draft import Draft, Price
-from stegwarden.policies.schema import Limit, Policy
+from stegwarden.policies.rules import Limit
 
 _TEXTLESS = ("block", "drop")
 
 
-class LimitEnforcer:
-    """For the rules in force or, with `shadow`, for the shadow rules."""
+class _Charge(Struct, frozen=True, gc=False):
+    """What one message costs under one limit."""
 
-    def __init__(self, policy: Policy, budgets: Budgets, model: ModelMeter | None, shadow: bool) -> None:
-        self._policy = policy
-        self._budgets = budgets
-        self.model = model
-        self._shadow = shadow
-        self._has_bounds = bool(policy.bound_budgets(SHARED, (r for r in policy.rules if r.shadow == shadow)))
-        self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+    pool: Hashable
+    """Charges with the same pool add up. For a limit that is a budget, it is the budget."""
+    limit: Limit
+    bits: int
 
-    def _bounds(self, agent: str, account: str) -> list[Budget]:
-        return self._policy.bound_budgets(account, self._policy.reply_rules(agent, self._shadow))
 
-    def _is_spent(self, budget: Budget) -> bool:
-        return self._budgets.left(budget) < FAILURE_BITS
+class ChoiceLimits:
+    """The limits on the messages that one agent says at one time."""
 
-    def is_spent(self, agent: str, account: str) -> bool:
-        """Whether a `bound` budget is too low to pay for a block or an error, either of which is a signal."""
-        return self._has_bounds and any(map(self._is_spent, self._bounds(agent, account)))
+    def __init__(
+        self,
+        accounts: Accounts,
+        account: str,
+        drafts: Sequence[Draft],
+        prepaid: Counter[Budget] | None = None,
+    ) -> None:
+        """`prepaid` is what the budgets have been charged for a beginning that was streamed."""
+        self._accounts = accounts
+        self._budgets = accounts.budgets
+        self._account = account
+        self._drafts = drafts
+        self._prepaid = prepaid if prepaid is not None else Counter()
+        self._largest: dict[Measure, Limit] = {}
+        if len(drafts) > 1:
+            limits = (limit for draft in drafts for limit in draft.rule.limits if limit.per == "message")
+            self._largest = {limit.measure: limit for limit in sorted(limits, key=lambda limit: limit.bits)}
 
-    def charge_failure(self, agent: str, account: str) -> None:
-        for budget in self._bounds(agent, account):
-            self._budgets.charge(budget, FAILURE_BITS)
+    @property
+    def is_spent(self) -> bool:
+        return bool(self._accounts.spent(self._drafts[0].message.agent, self._account, self._prepaid))
 
-    def turn(self, account: str) -> asyncio.Lock:
-        """Each charge moves a history, so replies that were priced side by side would be priced again."""
-        return self._turns[owner(account).casefold()]
-
-    async def price(self, drafts: Sequence[Draft], account: str) -> None:
+    async def price(self) -> None:
         """Cost the drafts under the model meter. The histories are current until the caller next awaits.
 
         Were a stale price charged, a sender could pick the cheapest of several histories.
         """
-        while self.model and (stale := [one for draft in drafts for one in self._stale(draft, account)]):
-            jobs = (self.model.bits(draft.metered or "", history) for draft, _, history in stale)
+        model = self._accounts.model
+        while model and (stale := [one for draft in self._drafts for one in self._stale(draft)]):
+            jobs = (model.bits(draft.metered or "", history) for draft, _, history in stale)
             for (draft, budget, history), bits in zip(stale, await asyncio.gather(*jobs), strict=True):
                 draft.prices = (draft.prices or {}) | {budget: Price(history, draft.fixed + bits)}
-                draft.bits = Bits(max(price.bits for price in draft.prices.values()), draft.bits.exposure)
+                bound = max(price.bits for price in draft.prices.values())
+                draft.bits = structs.replace(draft.bits, bound=bound)
 
-    def _stale(self, draft: Draft, account: str) -> list[tuple[Draft, Budget | None, tuple[str, ...]]]:
+    def _stale(self, draft: Draft) -> Iterator[tuple[Draft, Budget | None, tuple[str, ...]]]:
         if draft.metered is None:
-            return []
-        limits = [limit for limit in draft.rule.limits if limit.measure == "bound"]
+            return
         prices = draft.prices or {}
-        budgets = dict.fromkeys([self._budget(draft, account, limit) for limit in limits] or [None])
-        histories = ((budget, self._budgets.history(budget) if budget else ()) for budget in budgets)
-        return [
-            (draft, b, history) for b, history in histories if b not in prices or prices[b].history != history
-        ]
+        budgets = [budget for limit, budget, _ in self._limits(draft) if limit.measure == "bound"]
+        for budget in dict.fromkeys(budgets or [None]):
+            history = self._budgets.history(budget) if budget else ()
+            if budget not in prices or prices[budget].history != history:
+                yield draft, budget, history
 
-    def _budget(self, draft: Draft, account: str, limit: Limit) -> Budget | None:
-        return self._policy.budget(account, draft.rule, limit) if limit.is_budget else None
+    def shares(self) -> list[tuple[float, str]]:
+        """For each draft, the share of it that fits if all shrink alike, and the limit that it is over."""
+        charges = [self._charges(draft) for draft in self._drafts]
+        totals: Counter[Hashable] = Counter()
+        for own in charges:
+            totals.update({charge.pool: charge.bits for charge in own})
+        return [self._share(draft, own, totals) for draft, own in zip(self._drafts, charges, strict=True)]
 
-    def room(self, draft: Draft, account: str, taken: Counter[Budget] | None = None) -> tuple[float, str]:
-        """The share of the draft that its tightest limit has room for, and which limit that is."""
-        room = 1.0
-        reason = ""
-        for limit in draft.rule.limits:
-            budget = self._budget(draft, account, limit)
-            allowed = float(limit.bits)
-            if budget:
-                allowed = max(0, self._budgets.left(budget) - (taken[budget] if taken else 0))
-            elif limit.per == "kb":
-                allowed *= len(draft.text.encode(errors="surrogatepass")) / 1024
-            cost = _cost(draft, limit.measure, budget)
-            if cost > allowed and allowed / cost < room:
-                room = allowed / cost
-                reason = f"{cost} bits of {limit.measure} is over the limit of {limit.bits} per {limit.per}"
-                reason += " for a run" if limit.scope == "run" else ""
-        return room, reason
-
-    def settle(self, drafts: Sequence[Draft], account: str, spent: bool) -> bool:
+    def settle(self, spent: bool) -> bool:
         """Check and charge with no await between, so that concurrent replies cannot overspend.
 
         True if the whole reply is withheld.
         """
+        drafts = self._drafts
         if not spent and not any(draft.rule.limits or draft.action in _TEXTLESS for draft in drafts):
             return False
-        taken: Counter[Budget] = Counter()
-        fitting = [self._take(draft, account, taken) for draft in drafts]
+        totals: Counter[Hashable] = Counter()
+        # Reasoning gets what the rest leaves, since a reply can go on without it.
+        ordered = sorted(drafts, key=lambda draft: draft.message.channel == "reasoning")
+        fitting = [self._take(draft, totals) for draft in ordered]
         if spent or not all(fitting):
-            self._withhold(drafts, account, spent)
+            self._withhold(spent)
             return True
-        for budget, bits in taken.items():
-            self._budgets.charge(budget, bits)
+        self._charge(totals)
         for draft in drafts:
             for paying in filter(None, draft.prices or ()):
                 self._budgets.set_history(paying, extended(self._budgets.history(paying), draft.text))
         return False
 
-    def _take(self, draft: Draft, account: str, taken: Counter[Budget]) -> bool:
-        """Add the draft's costs to those of its reply. False if that reply cannot be delivered."""
-        room, reason = self.room(draft, account, taken)
-        if room < 1:
-            draft.withhold(reason)
-        if draft.action == "block" and (
-            draft.message.channel != "reasoning" or self.room(draft, account, taken)[0] < 1
-        ):
-            return False
-        budgets = set(filter(None, (self._budget(draft, account, limit) for limit in draft.rule.limits)))
-        signalled = self._signalled(draft, account) if draft.action in _TEXTLESS else []
-        taken.update({budget: _cost(draft, budget.measure, budget) for budget in budgets.union(signalled)})
-        return all(taken[budget] <= self._budgets.left(budget) for budget in signalled)
+    def prepay(self, reserve: int) -> bool:
+        """Charge for drafts that are only the beginning of their reply. False, and no charge, if any is over.
 
-    def _signalled(self, draft: Draft, account: str) -> list[Budget]:
+        Each `bound` limit also sets `reserve` bits aside, so that the reply can pay for however it ends.
+        """
+        bounds = self._accounts.bounds(self._drafts[0].message.agent, self._account)
+        totals: Counter[Hashable] = Counter(dict.fromkeys(bounds, reserve))
+        for draft in self._drafts:
+            charges = self._charges(draft)
+            for charge in charges:
+                totals.setdefault(charge.pool, reserve if charge.limit.measure == "bound" else 0)
+                totals[charge.pool] += charge.bits
+            if self._share(draft, charges, totals)[0] < 1:
+                return False
+        if any(totals[budget] > self._left(budget) for budget in bounds):
+            return False
+        self._charge(totals)
+        return True
+
+    def _limits(self, draft: Draft) -> Iterator[tuple[Limit, Budget | None, Hashable]]:
+        """Each limit on the draft, its budget if it is one, and its pool."""
+        for rule in draft.rule.sources:
+            for limit in rule.limits:
+                if limit.is_budget:
+                    yield limit, (budget := self._accounts.policy.budget(self._account, rule, limit)), budget
+                else:
+                    yield limit, None, (id(limit), id(draft) if limit.per == "kb" else None)
+                    if limit.per == "message" and self._largest:
+                        yield self._largest[limit.measure], None, limit.measure
+
+    def _charges(self, draft: Draft) -> list[_Charge]:
+        limits = {pool: (limit, budget) for limit, budget, pool in self._limits(draft)}
+        return [
+            _Charge(pool, limit, _cost(draft, limit.measure, budget))
+            for pool, (limit, budget) in limits.items()
+        ]
+
+    def _left(self, budget: Budget) -> int:
+        return self._budgets.left(budget) + self._prepaid[budget]
+
+    def _share(self, draft: Draft, charges: list[_Charge], totals: Counter[Hashable]) -> tuple[float, str]:
+        """The share of `totals` that the draft's tightest limit has room for, and which limit that is."""
+        share = 1.0
+        reason = ""
+        for charge in charges:
+            limit = charge.limit
+            allowed: float = (
+                max(0, self._left(charge.pool)) if isinstance(charge.pool, Budget) else limit.bits
+            )
+            if limit.per == "kb":
+                allowed *= len(draft.text.encode(errors="surrogatepass")) / 1024
+            total = totals[charge.pool]
+            if charge.bits and total > allowed and allowed / total < share:
+                share = allowed / total
+                reason = f"{total} bits of {limit.measure} is over the limit of {limit.bits} per {limit.per}"
+                reason += " for a run" if limit.scope == "run" else ""
+        return share, reason
+
+    def _over(self, draft: Draft, totals: Counter[Hashable]) -> str:
+        """Why the draft cannot be added to `totals`, or nothing if it can."""
+        charges = self._charges(draft)
+        added = Counter({charge.pool: totals[charge.pool] + charge.bits for charge in charges})
+        return self._share(draft, charges, added)[1]
+
+    def _take(self, draft: Draft, totals: Counter[Hashable]) -> bool:
+        """Add the draft's costs to those of its reply. False if that reply cannot be delivered."""
+        if reason := self._over(draft, totals):
+            draft.withhold(reason)
+        if draft.action == "block" and (not _can_be_left_out(draft) or self._over(draft, totals)):
+            return False
+        signalled = self._signalled(draft) if draft.action in _TEXTLESS else []
+        costs: dict[Hashable, int] = dict.fromkeys(signalled, draft.bits.bound)
+        totals.update(costs | {charge.pool: charge.bits for charge in self._charges(draft)})
+        return all(totals[budget] <= self._left(budget) for budget in signalled)
+
+    def _charge(self, totals: Counter[Hashable]) -> None:
+        for pool, bits in totals.items():
+            if isinstance(pool, Budget) and (pool not in self._prepaid or bits > self._prepaid[pool]):
+                self._budgets.charge(pool, bits - self._prepaid[pool])
+                self._prepaid[pool] = bits
+
+    def _signalled(self, draft: Draft) -> list[Budget]:
         """A notice or an empty place is a signal, so every budget pays for it, whichever rule made it."""
         if draft.rule.match.direction == "reply":
-            return self._bounds(draft.message.agent, account)
-        return self._policy.bound_budgets(account, [draft.rule])
+            return self._accounts.bounds(draft.message.agent, self._account)
+        return self._accounts.policy.bound_budgets(self._account, draft.rule.sources)
 
-    def _withhold(self, drafts: Sequence[Draft], account: str, spent: bool) -> None:
-        paying = set(self._signalled(drafts[0], account))
-        # The sender may pick a spent run, so that notice is a signal until its own budget is spent.
-        if spent:
+    def _withhold(self, spent: bool) -> None:
+        first = self._drafts[0]
+        paying = set(self._signalled(first))
+        if (
+            spent
+        ):  # The sender may pick a spent run, so that notice is a signal until its own budget is spent.
+            empty = self._accounts.spent(first.message.agent, self._account)
             paying = {budget for budget in paying if not budget.is_run}
-            paying = set() if any(map(self._is_spent, paying)) else paying
-        for budget in paying:
-            self._budgets.charge(budget, FRAME_BITS)
-        for index, draft in enumerate(drafts):
+            paying = set() if paying.intersection(empty) else paying
+        self._charge(Counter(dict.fromkeys(paying, FRAME_BITS)))
+        for index, draft in enumerate(self._drafts):
             own = draft.reason if draft.action == "block" else "withheld with the rest of its reply"
             free = index or (spent and not paying)
             draft.withhold("the budget is spent" if spent else own, 0 if free else FRAME_BITS)
 
 
+def _can_be_left_out(draft: Draft) -> bool:
+    """A reply goes on without its reasoning, unless that is part of a message which a rule blocks."""
+    message = draft.message
+    blocks_message = any(
+        rule.action == "block" and "message" in (rule.match.channel or ("message",))
+        for rule in draft.rule.sources
+    )
+    return message.channel == "reasoning" and not (message.inline and blocks_message)
+
+
 def _cost(draft: Draft, measure: Measure, budget: Budget | None) -> int:
-    if measure == "exposure":
-        return draft.bits.exposure
-    return draft.prices[budget].bits if draft.prices else draft.bits.bound
+    if measure == "bound" and draft.prices:
+        return draft.prices[budget].bits
+    bits: int = getattr(draft.bits, measure)
+    return bits

@@ -1,6 +1,5 @@
 """The way that a message takes: canonical form, detectors, rule, rewrite, meter, budget, record."""
 
-import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -15,13 +14,15 @@ from stegwarden.metering.meter import FAILURE_BITS, CompressionMeter
 from stegwarden.metering.model_meter import ModelMeter
 from stegwarden.models.jobs import Score
 from stegwarden.models.registry import ModelRegistry
+from stegwarden.pipeline.accounts import Accounts
 from stegwarden.pipeline.actions import RewriteActions
 from stegwarden.pipeline.draft import Draft
 from stegwarden.pipeline.handoffs import handed_on_parts
-from stegwarden.pipeline.limits import LimitEnforcer
+from stegwarden.pipeline.limits import ChoiceLimits
 from stegwarden.pipeline.notices import NOTICES
 from stegwarden.policies.load import policy_hash
-from stegwarden.policies.schema import Policy, Rule
+from stegwarden.policies.rules import Rule
+from stegwarden.policies.schema import Policy
 from stegwarden.state.fingerprints import Fingerprints, Receipt
 from stegwarden.state.log import log_decision
 from stegwarden.state.store import Store
@@ -76,9 +77,9 @@ class Pipeline:
         self._actions = RewriteActions(policy, self.models, self._meter)
         scorer = self.models.meter
         model = ModelMeter(lambda *job: scorer.score(Score(*job)), policy.public) if scorer else None
-        self._limits = LimitEnforcer(policy, self.budgets, model, shadow=False)
+        self._accounts = Accounts(policy, self.budgets, model, shadow=False)
         has_shadows = any(rule.shadow for rule in policy.rules)
-        self._shadow_limits = LimitEnforcer(policy, self.budgets, model, shadow=True) if has_shadows else None
+        self._shadow_accounts = Accounts(policy, self.budgets, model, shadow=True) if has_shadows else None
 
     async def decide(
         self,
@@ -91,16 +92,18 @@ class Pipeline:
 
         `asked` is the fields of the request that the upstream answered with them.
         """
-        reply = [self._detectors.quickly(message) for message in messages]
+        reply = [self._detectors.run_text_detectors(message) for message in messages]
         if self._detectors.asks_models:
-            await self._detectors.slowly(reply, asked)
+            await self._detectors.run_model_detectors(reply, asked)
         shadows = (
-            await self._try_shadow_rules(reply, self._shadow_limits, account) if self._shadow_limits else {}
+            await self._try_shadow_rules(reply, self._shadow_accounts, account)
+            if self._shadow_accounts
+            else {}
         )
         drafts = [
             Draft.begin(s.message, self.policy.rule_for(s.message, "reply"), self._meter, s) for s in reply
         ]
-        withheld, spent = await self._apply_rules(drafts, self._limits, account)
+        withheld, spent = await self._apply_rules(drafts, self._accounts, account)
         now = self.clock()
         decisions = []
         for index, draft in enumerate(drafts):
@@ -114,7 +117,7 @@ class Pipeline:
 
     async def withhold(self, messages: Sequence[Message], account: str, request: str, reason: str) -> Verdict:
         """Withhold a reply without reading it. That costs what a failed call does."""
-        self._limits.charge_failure(messages[0].agent, account)
+        self._accounts.charge_all(messages[0].agent, account, FAILURE_BITS)
         decisions = []
         for index, message in enumerate(messages):
             draft = Draft(message, Rule("block"), "block", "", (), 0)
@@ -126,7 +129,7 @@ class Pipeline:
 
     async def charge_failure(self, agent: str, account: str) -> None:
         """A model can make its call fail on purpose, so a failure is a signal and is charged."""
-        self._limits.charge_failure(agent, account)
+        self._accounts.charge_all(agent, account, FAILURE_BITS)
         await self._commit()
 
     @contextlib.asynccontextmanager
@@ -153,7 +156,7 @@ class Pipeline:
 
         The rewrite depends on the text and the policy alone. What is recognised only lowers the charge.
         """
-        screened = self._detectors.quickly(message) if self.policy.detectors.inbound else None
+        screened = self._detectors.run_text_detectors(message) if self.policy.detectors.inbound else None
         draft = Draft.begin(message, self.policy.rule_for(message, "inbound"), None, screened)
         shadow = None
         seen = draft.text if self.enforcing else message.text
@@ -166,37 +169,35 @@ class Pipeline:
             draft.bits = Bits(cost, cost)
         else:  # What was left in it on purpose has been reported once.
             draft.findings = tuple(finding for finding in draft.findings if finding.removed)
-        if self._shadow_limits and (rule := self.policy.shadow_for(message, "inbound")):
+        if self._shadow_accounts and (rule := self.policy.shadow_for(message, "inbound")):
             shadow = Draft.begin(message, rule, None)
             shadow.bits = draft.bits
-            self._shadow_limits.settle([shadow], account, spent=False)
-        self._limits.settle([draft], account, spent=False)
+            ChoiceLimits(self._shadow_accounts, account, [shadow]).settle(spent=False)
+        if draft.rule.limits or draft.action == "block":
+            ChoiceLimits(self._accounts, account, [draft]).settle(spent=False)
         senders = tuple(dict.fromkeys(receipt.sender for receipt in receipts if receipt.sender))
         decision = self._record(draft, shadow, "inbound", self.clock(), request, senders)
         self._observe(decision)
         return decision, receipts
 
     def is_spent(self, agent: str, account: str) -> bool:
-        return self._limits.is_spent(agent, account)
+        return bool(self._accounts.spent(agent, account))
 
-    async def _apply_rules(
-        self, drafts: list[Draft], limits: LimitEnforcer, account: str
-    ) -> tuple[bool, bool]:
+    async def _apply_rules(self, drafts: list[Draft], accounts: Accounts, account: str) -> tuple[bool, bool]:
         """Rewrite, price and charge. Returns whether the reply is withheld, and whether a budget is spent."""
-        agent = drafts[0].message.agent
-        slow = [draft for draft in drafts if draft.wants_model]
-        spent = limits.is_spent(agent, account)
+        limits = ChoiceLimits(accounts, account, drafts)
+        spent = limits.is_spent
         # Once the models are skipped it stays spent, even if a window then slides.
-        if spent or not (slow or limits.model):
-            return limits.settle(drafts, account, spent), spent
-        await asyncio.gather(*(self._actions.edit(draft, limits, account) for draft in slow))
-        async with limits.turn(account):
-            await limits.price(drafts, account)
-            spent = limits.is_spent(agent, account)
-            return limits.settle(drafts, account, spent), spent
+        if spent or not (accounts.model or any(draft.wants_model for draft in drafts)):
+            return limits.settle(spent), spent
+        await self._actions.edit_all(drafts, limits)
+        async with accounts.pricing_lock(account):
+            await limits.price()
+            spent = limits.is_spent
+            return limits.settle(spent), spent
 
     async def _try_shadow_rules(
-        self, reply: Sequence[Screened], limits: LimitEnforcer, account: str
+        self, reply: Sequence[Screened], accounts: Accounts, account: str
     ) -> dict[int, Draft]:
         """What shadow rules would make of the messages that they match, by each message's place."""
         drafts = {
@@ -206,7 +207,7 @@ class Pipeline:
         }
         try:
             if drafts:
-                await self._apply_rules(list(drafts.values()), limits, account)
+                await self._apply_rules(list(drafts.values()), accounts, account)
         except ModelError as error:  # A rule that is not in force must not cost a reply.
             for draft in drafts.values():
                 draft.withhold(str(error))

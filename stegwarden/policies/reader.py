@@ -19,6 +19,7 @@ from stegwarden.policies.validation import InvalidSetting
 
 MAX_DEPTH = 100
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:\.\d{3})+")
 _JSON_SCALAR = re.compile(r"true|false|null|-?(?:0|[1-9]\d{0,99})(?:\.\d+)?(?:[eE][-+]?\d{1,2})?")
 
 
@@ -70,6 +71,12 @@ def read(node: yaml.Node, kind: Any, key: str) -> Any:
         return _BOOLEANS[node.value.lower()]
     if origin is not Annotated:
         return node.value
+    if args[0] is int and _THOUSANDS.fullmatch(node.value):
+        whole = node.value.replace(".", "")
+        fail(
+            node,
+            f"`{key}` takes a whole number, and {node.value} could be read two ways. Did you mean {whole}?",
+        )
     try:
         return msgspec.convert(node.value.replace("_", ""), kind, strict=False)
     except msgspec.ValidationError:

@@ -13,7 +13,8 @@ from stegwarden.messages import ANONYMOUS
 from stegwarden.metering.budgets import SHARED, in_run, owner
 from stegwarden.policies.keys import UPSTREAM_KEY, read_key
 from stegwarden.policies.routes import Route
-from stegwarden.policies.schema import AGENT_NAME, Policy
+from stegwarden.policies.rules import AGENT_NAME
+from stegwarden.policies.schema import Policy
 from stegwarden.upstream.headers import request_headers, sent_keys
 from stegwarden.wire.errors import ApiError
 

@@ -72,7 +72,11 @@ class TurnTexts:
         for text, channel, tag in split_reasoning(whole) if tagged else ((whole, _MESSAGE, ""),):
             if text or tag:  # A tag is its author's choice, so a message always carries its charge.
                 form: Form | None = "json" if structured and channel == "message" and text.strip() else None
-                pieces += Message(self._count(text), channel, self.agent, self.context, tag, form), tag
+                inline = channel == "reasoning"
+                message = Message(
+                    self._count(text), channel, self.agent, self.context, tag, form, inline=inline
+                )
+                pieces += message, tag
         if pieces:
             self.fields.append(TextField(holder, key, pieces))
 

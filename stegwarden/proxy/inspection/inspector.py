@@ -23,6 +23,7 @@ from stegwarden.wire.format import WireFormat
 from stegwarden.wire.request_parser import RequestParser
 from stegwarden.wire.texts import TurnTexts
 
+MAX_COPIES = 4
 MAX_LOGGED_ACTIONS = 100
 """In a request's line of the process log. An MCP stream may go on for days."""
 _Result = TypeVar("_Result")
@@ -108,8 +109,7 @@ class Inspector:
         messages = turn.messages() or [Message("", agent=call.agent)]
         if self.needs(call.agent).schemas:
             messages = _with_schemas(messages, asked)
-        # Servers repeat reasoning in several fields. A copy is free unless every choice must be paid for.
-        distinct = messages if call.bounded or len(messages) == 1 else list(dict.fromkeys(messages))
+        distinct = messages if call.bounded or len(messages) == 1 else _without_copies(messages)
         verdict = await self.decide(asked.exchange, distinct, asked.exchange.caller, call.fields)
         for reason in (*turn.uninspected, *("opaque_reasoning" for _ in turn.opaque)):
             self._metrics.uninspected(reason).inc()
@@ -162,6 +162,14 @@ async def all_or_none(work: Iterable[Coroutine[Any, Any, _Result]]) -> list[_Res
     finally:
         for task in tasks:
             task.cancel()
+
+
+def _without_copies(messages: list[Message]) -> list[Message]:
+    """Reasoning that a server repeats in several fields is decided once. Any other repeat is charged."""
+    reasoning = [message for message in messages if message.channel == "reasoning"]
+    if not 1 < len(reasoning) <= MAX_COPIES or reasoning[0].inline or len(set(reasoning)) > 1:
+        return messages
+    return [message for message in messages if message.channel != "reasoning" or message is reasoning[0]]
 
 
 def _with_schemas(messages: list[Message], asked: ModelExchange) -> list[Message]:
