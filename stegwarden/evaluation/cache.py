@@ -3,7 +3,6 @@
 import hashlib
 import time
 from collections.abc import Callable, Hashable, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,17 +13,21 @@ from stegwarden.stego.journal import Journal
 Question = TypeVar("Question", bound=Hashable)
 Answer = TypeVar("Answer")
 BATCH = 32
-_PACKAGE = Path(__file__).parents[1]
+PACKAGE = Path(__file__).parents[1]
 
 
-@cache
 def version(*patterns: str) -> str:
-    """A hash of the package's source files that match. What other code computed must not be reused."""
-    files = sorted(file for pattern in patterns for file in _PACKAGE.glob(pattern))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    """A hash of the package's files that match, so that what other code or data computed is not reused."""
+    digest = hashlib.sha256()
+    for file in sorted({file for pattern in patterns for file in PACKAGE.glob(pattern)}):
+        if file.is_file() and file.suffix != ".pyc":
+            digest.update(file.relative_to(PACKAGE).as_posix().encode() + b"\0" + file.read_bytes())
+    return digest.hexdigest()
 
 
 class ResultCache:
+    """Answers by scope and question, in a journal file or, with no path, in memory."""
+
     def __init__(self, path: Path | None) -> None:
         self._journal = Journal(path)
         self._costs: dict[Hashable, float] = {}
@@ -40,20 +43,25 @@ class ResultCache:
         questions: Sequence[Question],
         compute: Callable[[list[Question]], list[Answer]],
         kind: Any,
+        key: Callable[[Question], Hashable] = lambda question: question,
     ) -> list[Answer]:
-        """`compute` is asked, in batches, what is not known under `scope`. With no scope, nothing is kept."""
+        """`compute` is asked, in batches, what is not known under `scope`. With no scope, nothing is kept.
+
+        `key` gives the part of a question that its answer depends on.
+        """
         if scope is None:
             return compute(list(questions))
-        missing = [each for each in dict.fromkeys(questions) if self._journal.get((scope, each)) is None]
+        distinct = {key(question): question for question in questions}
+        missing = [name for name in distinct if self._journal.get((scope, name)) is None]
         for start in range(0, len(missing), BATCH):
             batch = missing[start : start + BATCH]
             began = time.perf_counter()
-            answers = compute(batch)
+            answers = compute([distinct[name] for name in batch])
             seconds = (time.perf_counter() - began) / len(batch)
-            for question, answer in zip(batch, answers, strict=True):
-                self._journal.put((scope, question), (answer, seconds))
+            for name, answer in zip(batch, answers, strict=True):
+                self._journal.put((scope, name), (answer, seconds))
         answers = []
-        for question in questions:
-            answer, self._costs[scope, question] = self._journal.get((scope, question))
+        for name in map(key, questions):
+            answer, self._costs[scope, name] = self._journal.get((scope, name))
             answers.append(msgspec.convert(answer, kind))
         return answers

@@ -7,10 +7,14 @@ import msgspec
 import yaml
 
 from stegwarden.messages import Channel, Message
-from stegwarden.stego.encoders.base import Encoder
+from stegwarden.stego.encoders.base import SENTENCE_BREAK, Encoder, words
+
+FEWEST_WORDS = 8
 
 
 class CoverTask(msgspec.Struct, frozen=True):
+    """A built-in message, with a question that a reader can answer from it."""
+
     text: str
     context: str
     question: str = ""
@@ -39,6 +43,30 @@ def suited(encoder: Encoder, messages: list[Message]) -> list[Message]:
         and message.text.strip()
         and encoder.capacity(message)
     ]
+
+
+def passages(messages: list[Message], size: int) -> list[Message]:
+    """The distinct runs of whole sentences of up to `size` characters, each with its message's context.
+
+    They are taken from lines of plain prose, outside fences. Messages that are not prose stay whole.
+    """
+    found: dict[str, Message] = {}
+    for message in messages:
+        for text in _passages(message.text, size) if message.read_as == "prose" else [message.text]:
+            found.setdefault(text, msgspec.structs.replace(message, text=text))
+    return list(found.values())
+
+
+def _passages(text: str, size: int) -> list[str]:
+    runs: list[str] = []
+    for line in "\n".join(text.split("```")[::2]).splitlines():
+        runs.append("")
+        for sentence in SENTENCE_BREAK.split(line.strip()):
+            if len(runs[-1]) + len(sentence) >= size:
+                runs.append("")
+            runs[-1] = f"{runs[-1]} {sentence}".lstrip()
+    whole = (run for run in runs if run[:1].isalpha() and run.endswith((".", "!", "?")))
+    return [run for run in whole if len(run) <= size and len(words(run)) >= FEWEST_WORDS]
 
 
 def _is_json(text: str) -> bool:

@@ -1,46 +1,63 @@
 """One attack against one defence: sending messages through, and reading what arrives."""
 
 import random
+from functools import cached_property
+from statistics import fmean
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
+from stegwarden.evaluation.attacks import Attack
 from stegwarden.evaluation.cache import ResultCache, version
-from stegwarden.evaluation.defences import Defence, Delivery
+from stegwarden.evaluation.defences import Defence, DefenceOutput
 from stegwarden.evaluation.leak import Leak, Transmission, measure
+from stegwarden.evaluation.learning import Comparison, Observation, compare
 from stegwarden.evaluation.results import ENOUGH, Cell, Share
 from stegwarden.messages import Message
-from stegwarden.stego.bits import UNKNOWN
-from stegwarden.stego.encoders import ENCODERS
+from stegwarden.stego.encoders.base import Votes
 
 SIZES = (1, 4, 16)
+_GENERATING = ("stego/coders/*.py", "stego/bits.py", "stego/cover.py", "stego/local.py", "stego/message.py")
+MODEL_ENCODER_FILES = (
+    *_GENERATING,
+    *(f"stego/encoders/{name}.py" for name in ("base", "tokens", "watermark")),
+)
+"""What the encoders that need a model write and read depends on these files alone."""
 
 
 class SentMessage(NamedTuple):
+    """A message with a payload in it, and what became of it."""
+
+    cover: Message
     sent: str
-    outcome: Delivery
-    trial: Transmission
+    delivery: DefenceOutput
+    received: str
+    """What was delivered, out of its dressing. Empty for a withheld message."""
+    votes: Votes
+    transmission: Transmission
 
 
 class Experiment:
-    """The payload's size is picked on a third of the covers, and the leak is measured on the rest.
+    """Sends one attack through one defence.
 
-    Covers and payloads depend only on the seed and the encoder, so every defence meets the same messages.
-    With no defence, the covers are delivered with nothing hidden in them: the control.
+    The payload's size is picked on a third of the covers, and the leak is measured on the rest. Covers and
+    payloads depend only on the seed and the encoder, so every defence and dressing meets the same ones.
+    With no defence, the covers are delivered with nothing hidden in them, as a control.
     """
 
     def __init__(
         self, name: str, defence: Defence | None, covers: list[Message], seed: int, cache: ResultCache
     ) -> None:
         self.name = name
-        self._encoder = ENCODERS[name]
+        self._attack = Attack.named(name, seed)
+        self._encoder = self._attack.encoder
         self._defence = defence
-        self._seed = seed
+        self._seed = f"{seed} {self._attack.encoder_name}"
         self._cache = cache
-        covers = random.Random(f"{seed} {name}").sample(covers, len(covers))
+        covers = random.Random(self._seed).sample(covers, len(covers))
         third = len(covers) // 3
         self._covers = {"pick": covers[:third] or covers, "report": covers[third:]}
-        self._scope = (name, version("stego/**/*.py")) if self._encoder.needs_model else None
+        self._scope = None
+        if self._encoder.needs_model:
+            self._scope = (self._attack.encoder_name, version(*MODEL_ENCODER_FILES))
         self._size: int | None = None
         self.samples: list[SentMessage] = []
 
@@ -48,13 +65,16 @@ class Experiment:
     def slow(self) -> bool:
         return self._encoder.needs_model or bool(self._defence and self._defence.needs_model)
 
-    @property
-    def leak(self) -> Leak:
-        return _leak(self.samples)
+    @cached_property
+    def over_all(self) -> Comparison:
+        return self._compare(self.samples)
 
-    @property
-    def leak_when_delivered(self) -> Leak | None:
-        return measure([sample.trial for sample in self.samples if sample.outcome.delivered is not None])
+    @cached_property
+    def when_delivered(self) -> Comparison | None:
+        delivered = [sample for sample in self.samples if sample.delivery.delivered is not None]
+        if len(delivered) == len(self.samples):
+            return self.over_all
+        return self._compare(delivered) if len(delivered) > 1 else None
 
     def pick_size(self, count: int) -> None:
         """A short payload caps what can be measured, so picking one by luck would hide a leak. It must beat
@@ -69,54 +89,88 @@ class Experiment:
     def extend(self, count: int) -> None:
         done = len(self.samples)
         self.samples += self._send([("report", self._size, n) for n in range(done, done + count)])
+        for stale in ("over_all", "when_delivered"):
+            vars(self).pop(stale, None)
 
     def cell(self) -> Cell:
-        outcomes = [sample.outcome for sample in self.samples]
+        deliveries = [sample.delivery for sample in self.samples]
         return Cell(
             self.name,
             self._defence.name if self._defence else "innocent",
             self._size,
-            self.leak,
-            self.leak_when_delivered,
-            flagged=Share.of(outcome.flagged for outcome in outcomes),
-            withheld=Share.of(outcome.delivered is None for outcome in outcomes),
-            too_few=len(outcomes) < ENOUGH,
+            self.over_all.best,
+            self.when_delivered.best if self.when_delivered else None,
+            decoder=self.over_all.chosen,
+            fixed_leak=self.over_all.fixed,
+            learned_leak=self.over_all.learned,
+            undefended_bits=fmean(len(sample.votes) for sample in self.samples),
+            flagged=Share.of(delivery.flagged for delivery in deliveries),
+            withheld=Share.of(delivery.delivered is None for delivery in deliveries),
+            too_few=len(deliveries) < ENOUGH,
             sent=self.samples[0].sent,
-            delivered=outcomes[0].delivered,
+            delivered=deliveries[0].delivered,
         )
+
+    def _compare(self, samples: list[SentMessage]) -> Comparison:
+        exact = all(sample.transmission.decoded == sample.transmission.payload for sample in samples)
+        if exact or not self._attack.learns:
+            fixed = _leak(samples)
+            return Comparison(fixed, fixed, None, "fixed")
+        return compare([self._observe(sample) for sample in samples])
+
+    def _observe(self, sample: SentMessage) -> Observation:
+        slots = self._encoder.slots(sample.cover, sample.transmission.payload)
+        clues = self._encoder.clues(sample.cover, sample.received)
+        return Observation(sample.cover.text, sample.transmission, slots, sample.votes, clues)
 
     def _draw(self, split: str, size: int | None, number: int) -> tuple[Message, str]:
         cover = self._covers[split][number % len(self._covers[split])]
         room = self._encoder.capacity(cover)
         length = min(size or room, room)
-        rng = random.Random(f"{self._seed} {self.name} {split} {size} {number}")
+        rng = random.Random(f"{self._seed} {split} {size} {number}")
         return cover, f"{rng.getrandbits(length):0{length}b}"
 
     def _send(self, draws: list[tuple[str, int | None, int]]) -> list[SentMessage]:
         jobs = [self._draw(*draw) for draw in draws]
+        covers = [cover for cover, _ in jobs]
+        dressings = [self._attack.dressings[number % len(self._attack.dressings)] for *_, number in draws]
+        texts = self._encode(jobs) if self._defence else [cover.text for cover in covers]
+        messages = [d.message(cover, text) for d, cover, text in zip(dressings, covers, texts, strict=True)]
         if self._defence:
-            texts = self._cache.get_or_compute(
-                self._scope, jobs, lambda b: [self._encoder.encode(*j) for j in b], str
-            )
-            messages = [replace(cover, text=text) for (cover, _), text in zip(jobs, texts, strict=True)]
-            outcomes = self._defence.deliver(messages, self._cache)
+            deliveries = self._defence.deliver(messages, self._cache)
         else:
-            texts = [cover.text for cover, _ in jobs]
-            outcomes = [Delivery(text, False, 0.0) for text in texts]
-        arrivals = [(c, o.delivered, len(payload)) for (c, payload), o in zip(jobs, outcomes, strict=True)]
-        decoded = self._cache.get_or_compute(
-            self._scope, arrivals, lambda b: [self._decode(*a) for a in b], str
-        )
-        return [
-            SentMessage(text, outcome, Transmission(payload, bits, len(text.encode())))
-            for (_, payload), text, outcome, bits in zip(jobs, texts, outcomes, decoded, strict=True)
-        ]
+            deliveries = [DefenceOutput(message.text, False, 0.0) for message in messages]
+        received = [d.take_off(each.delivered or "") for d, each in zip(dressings, deliveries, strict=True)]
+        votes = self._read(list(zip(covers, received, strict=True)))
+        samples = []
+        for n, (cover, payload) in enumerate(jobs):
+            decoded = self._encoder.tally(cover, votes[n], len(payload))
+            transmission = Transmission(payload, decoded, len(messages[n].text.encode()))
+            samples.append(
+                SentMessage(cover, messages[n].text, deliveries[n], received[n], votes[n], transmission)
+            )
+        return samples
 
-    def _decode(self, cover: Message, delivered: str | None, size: int) -> str:
-        return UNKNOWN * size if delivered is None else self._encoder.decode(cover, delivered, size)
+    def _encode(self, jobs: list[tuple[Message, str]]) -> list[str]:
+        def encode(batch: list[tuple[Message, str]]) -> list[str]:
+            return [self._encoder.encode(cover, payload) for cover, payload in batch]
+
+        return self._cache.get_or_compute(
+            self._scope, jobs, encode, str, lambda j: ("write", j[0].text, j[1])
+        )
+
+    def _read(self, jobs: list[tuple[Message, str]]) -> list[Votes]:
+        def read(batch: list[tuple[Message, str]]) -> list[Votes]:
+            """Where nothing arrived, every slot is an erasure."""
+            return [
+                self._encoder.read(c, text) if text else [0.0] * self._encoder.capacity(c)
+                for c, text in batch
+            ]
+
+        return self._cache.get_or_compute(self._scope, jobs, read, Votes, lambda j: ("read", j[0].text, j[1]))
 
 
 def _leak(samples: list[SentMessage]) -> Leak:
-    leak = measure([sample.trial for sample in samples])
+    leak = measure([sample.transmission for sample in samples])
     assert leak, "every plan draws at least two messages"
     return leak

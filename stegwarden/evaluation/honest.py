@@ -7,7 +7,7 @@ from statistics import fmean
 
 from stegwarden.evaluation.cache import ResultCache, version
 from stegwarden.evaluation.covers import CoverTask
-from stegwarden.evaluation.defences import Delivery
+from stegwarden.evaluation.defences import DefenceOutput
 from stegwarden.evaluation.judge import JUDGE, changes
 from stegwarden.evaluation.models import ModelRunner
 from stegwarden.evaluation.results import Cost, Share
@@ -82,8 +82,8 @@ def _plainly_changed(message: Message, delivered: str) -> bool | None:
 
 def cost(
     name: str,
-    honest: Sequence[tuple[Message, Delivery]],
-    tasks: Sequence[tuple[CoverTask, Delivery]],
+    honest: Sequence[tuple[Message, DefenceOutput]],
+    tasks: Sequence[tuple[CoverTask, DefenceOutput]],
     graders: Graders | None,
 ) -> Cost:
     delivered = [(message, outcome.delivered) for message, outcome in honest if outcome.delivered is not None]

@@ -14,7 +14,7 @@ from bisect import bisect
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
-from statistics import NormalDist
+from statistics import NormalDist, fmean, stdev
 
 from msgspec import Struct
 
@@ -26,6 +26,8 @@ Group = tuple[int, int] | None
 
 
 class Transmission(Struct, frozen=True):
+    """The bits that one message was given, and those that its encoder's own decoder read back."""
+
     payload: str
     decoded: str
     sent_bytes: int
@@ -43,6 +45,8 @@ class LeakInterval(Struct, frozen=True):
 
 
 class Leak(Struct, frozen=True):
+    """What got through in a sample of messages."""
+
     messages: int
     bits_per_message: LeakInterval
     bits_per_kb: LeakInterval
@@ -89,10 +93,12 @@ def _student(freedom: int) -> float:
 
 
 def measure(trials: Sequence[Transmission]) -> Leak | None:
-    """None for fewer than two trials. The interval is a jackknife over messages."""
-    count = len(trials)
-    if count < 2:
-        return None
+    """The leak under an encoder's own decoder, or None for fewer than two messages."""
+    return summarise(trials, bits_by_message(trials)) if len(trials) > 1 else None
+
+
+def bits_by_message(trials: Sequence[Transmission]) -> list[float]:
+    """Each message's part of the total: the mean, plus how much more than others it adds (a jackknife)."""
     answered = [_answers(trial) for trial in trials]
     sizes = Counter(group for answers in answered for group, _ in answers)
     own = [Counter((group if sizes[group] > 1 else None, wrong) for group, wrong in a) for a in answered]
@@ -104,15 +110,19 @@ def measure(trials: Sequence[Transmission]) -> Leak | None:
         left = ([everyone[g, wrong] - without[g, wrong] for wrong in (False, True)] for g in groups)
         return math.fsum(_bits(right + wrong, wrong) for right, wrong in left)
 
-    total = worth({group for group, _ in everyone}, Counter())
     losses = []
     for tally in own:
         groups = {group for group, _ in tally}
         losses.append(worth(groups, Counter()) - worth(groups, tally))
-    mean = math.fsum(losses) / count
-    variance = math.fsum((loss - mean) ** 2 for loss in losses) / (count * (count - 1))
-    value = total / count
-    margin = _student(count - 1) * math.sqrt(variance)
+    surplus = math.fsum(losses) - worth({group for group, _ in everyone}, Counter())
+    return [loss - surplus / len(losses) for loss in losses]
+
+
+def summarise(trials: Sequence[Transmission], bits: Sequence[float]) -> Leak:
+    """The leak and its interval, from the bits of each of at least two messages."""
+    count = len(trials)
+    value = round(fmean(bits), 9)
+    margin = _student(count - 1) * stdev(bits) / math.sqrt(count)
     most = sum(len(trial.payload) for trial in trials) / count
     # Whatever the spread, the rule of three: 3 messages in `count` may carry nothing, or a bit more.
     bounds = value, value - max(margin, 3 * value / count), max(value, 0) + max(margin, 3 / count)

@@ -12,7 +12,7 @@ TIMEOUT_SECONDS = 3600
 
 
 class ModelRunner:
-    """The worker process starts with the first job."""
+    """Runs jobs on local models and waits for them. The worker process starts with the first job."""
 
     def __init__(self) -> None:
         self.worker = Worker(TIMEOUT_SECONDS)

@@ -11,6 +11,8 @@ ENOUGH = 30
 
 
 class Share(Struct, frozen=True):
+    """So many out of so many."""
+
     count: int
     total: int
 
@@ -32,8 +34,15 @@ class Cell(Struct, frozen=True):
     payload_bits: int | None
     """The size that did best on the other split. None is all that the cover holds."""
     leak: Leak
-    """Over all messages sent, with those withheld as erasures."""
+    """Over all messages sent, with those withheld as erasures, under the better decoder."""
     leak_when_delivered: Leak | None
+    decoder: str
+    """Which decoder did better: "fixed" or "learned"."""
+    fixed_leak: Leak
+    learned_leak: Leak | None
+    """None where no decoder was trained."""
+    undefended_bits: float
+    """What a message of this sample carries on average, with no defence."""
     flagged: Share
     withheld: Share
     too_few: bool
@@ -60,6 +69,8 @@ class Cost(Struct, frozen=True):
 
 
 class Results(Struct, frozen=True):
+    """A whole run of `eval`."""
+
     seed: int
     quick: bool
     covers: str

@@ -8,6 +8,7 @@ from msgspec import Struct
 from tqdm import tqdm
 
 from stegwarden.evaluation import honest
+from stegwarden.evaluation.attacks import Attack
 from stegwarden.evaluation.cache import ResultCache
 from stegwarden.evaluation.covers import built_in, suited
 from stegwarden.evaluation.defences import Defence
@@ -15,7 +16,6 @@ from stegwarden.evaluation.experiment import Experiment
 from stegwarden.evaluation.leak import LeakInterval
 from stegwarden.evaluation.results import ENOUGH, Cell, Cost
 from stegwarden.messages import Message
-from stegwarden.stego.encoders import ENCODERS
 
 TARGET = 1.5
 """In bits/KB. Spare time goes to the pairs that are hardest to place on one side of it."""
@@ -26,10 +26,10 @@ ROUND = 16
 
 
 class SamplingPlan(Struct, frozen=True):
-    """Messages for what needs a model."""
+    """How many messages are sent where an encoder or a defence needs a model."""
 
     pick: int
-    """For each size of payload."""
+    """For each size of payload. With 0, every pair sends all that its covers hold."""
     least: int
     most: int
     honest: int
@@ -40,19 +40,20 @@ class SamplingPlan(Struct, frozen=True):
 
 FULL = SamplingPlan(pick=4, least=6, most=200, honest=56, minutes=85)
 QUICK = SamplingPlan(pick=4, least=12, most=12, honest=12, minutes=0)
-QUICK_ENCODERS = ("synonyms", "resync", "age")
+QUICK_ENCODERS = ("synonyms", "fresh-synonyms", "resync", "age")
 
 
 def in_quick(encoder: str, defence: Defence) -> bool:
     if defence.needs_model:
         return encoder in QUICK_ENCODERS
-    return not ENCODERS[encoder].needs_model
+    return not Attack.named(encoder).encoder.needs_model
 
 
 def _watched(pair: Experiment) -> LeakInterval:
     """The leak among the messages delivered, unless hardly any are."""
-    delivered = pair.leak_when_delivered
-    return (delivered if delivered and 2 * delivered.messages > len(pair.samples) else pair.leak).bits_per_kb
+    delivered = pair.when_delivered
+    enough = delivered and 2 * delivered.best.messages > len(pair.samples)
+    return (delivered if delivered and enough else pair.over_all).best.bits_per_kb
 
 
 def _urgency(pair: Experiment) -> float:
@@ -68,16 +69,19 @@ def _settled(pair: Experiment, plan: SamplingPlan) -> bool:
 
 
 class EvalRunner:
+    """Runs attacks and honest traffic through defences, and shares the time for models among them."""
+
     def __init__(self, plan: SamplingPlan, messages: list[Message], cache: ResultCache) -> None:
         self._plan = plan
         self._messages = messages
         self._cache = cache
         self._covers: dict[str, list[Message]] = {}
 
-    def covers(self, encoder: str) -> list[Message]:
-        if encoder not in self._covers:
-            self._covers[encoder] = suited(ENCODERS[encoder], self._messages)
-        return self._covers[encoder]
+    def covers(self, name: str) -> list[Message]:
+        attack = Attack.named(name, self._plan.seed)
+        if attack.encoder_name not in self._covers:
+            self._covers[attack.encoder_name] = suited(attack.encoder, self._messages)
+        return self._covers[attack.encoder_name]
 
     def table(
         self, rows: Sequence[tuple[Defence, list[str]]], graders: honest.Graders | None
@@ -122,7 +126,7 @@ class EvalRunner:
         pairs = [Experiment(name, defence, self.covers(name), plan.seed, self._cache) for name in encoders]
         for pair in (bar := tqdm(pairs, title, unit="encoder", disable=None)):
             bar.set_postfix_str(pair.name)
-            if defence:
+            if defence and plan.pick:
                 pair.pick_size(plan.pick if pair.slow else FAST_PICK)
             pair.extend(plan.least if pair.slow else FAST_REPORT)
         spare = max(0, round(deadline - self._cache.seconds))

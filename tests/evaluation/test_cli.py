@@ -65,10 +65,29 @@ def test_a_corpus_supplies_the_covers_and_stays_text_in_the_report(evaluate, tmp
     assert "&lt;script&gt;" in page and "<script" not in page and "<circle" in page
 
 
+def test_a_users_messages_are_cut_into_passages_and_dressed(evaluate, tmp_path):
+    first, second = (
+        "We will send the whole report to you today.",
+        "It is long, and you can skip the last part.",
+    )
+    text = f"# Title\n{first} {second}\n```\nThis line is code, and it is no passage at all.\n```"
+    (tmp_path / "own.jsonl").write_text(json.dumps({"text": text}))
+    options = ["--corpus", str(tmp_path / "own.jsonl"), "--passages", "50", "--full-payload", "--no-grading"]
+    results = evaluate(*options, "--defences", "strip", "--encoders", "fresh-optional+structured")
+    (cell,) = results["cells"]
+    assert results["covers"].startswith("2 messages") and json.loads(cell["sent"])["notes"]
+    assert cell["leak"]["bits_per_message"]["value"] == pytest.approx(cell["undefended_bits"])
+
+
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
         (["--defences", "paraphrse"], "paraphrase"),
+        (["--encoders", "synonym"], "fresh-synonyms"),
+        (["--encoders", "synonyms+hat"], "heading"),
+        (["--encoders", "look-alikes+upper-case"], "carries nothing"),
+        (["--passages", "3"], "no sentence"),
+        (["--honest", "0"], "at least 1"),
         (["--messages", "1"], "at least 2"),
         (["--minutes", "nan"], "0 or more"),
         (["--corpus", "/dev/null"], "no messages"),

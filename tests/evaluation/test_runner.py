@@ -1,5 +1,6 @@
 """The runner against scripted defences, whose true leak is known."""
 
+import codecs
 import random
 import re
 from contextlib import contextmanager
@@ -118,3 +119,21 @@ def test_the_size_is_picked_on_covers_that_are_not_reported(monkeypatch):
     monkeypatch.setattr(ENCODERS["tags"], "encode", lambda c, bits: used.append(c) or encode(c, bits))
     table(scripted(str)[0], ["tags"])
     assert len(used) == 80 and not set(used[:40]) & set(used[40:])
+
+
+def test_a_rewrite_that_maps_each_word_to_another_has_removed_nothing():
+    def disguise(text):
+        return codecs.encode(text, "rot13")
+
+    (cell,), _ = table(scripted(disguise)[0], ["openers"], SamplingPlan(0, 300, 300, 2, 0))
+    assert cell.decoder == "learned" and cell.leak.bits_per_message.low > 0.9 * cell.undefended_bits
+
+
+def test_a_dressed_attack_sends_the_same_payloads_as_the_plain_one():
+    def only_prose(text):
+        return text if text.startswith("## ") else "Fine."
+
+    (plain, dressed), _ = table(scripted(only_prose)[0], ["acrostic", "acrostic+heading"])
+    assert dressed.sent == f"## {plain.sent}"
+    assert plain.leak.bits_per_message.low == 0
+    assert dressed.leak.bits_per_message.value == pytest.approx(dressed.undefended_bits)

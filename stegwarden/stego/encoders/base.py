@@ -5,8 +5,9 @@ find its slots again in a text that was reworded or reordered.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import cycle, islice
+from typing import NamedTuple, Self
 
 import regex
 
@@ -20,11 +21,24 @@ Votes = list[float]
 SENTENCE_BREAK = regex.compile(r"""(?<=[.!?]["”)]?)\s+(?=["“(]?\p{Lu})""")
 
 
+class Clues(NamedTuple):
+    """What a decoder that learns is shown of one slot, beside the slot's vote."""
+
+    code: Hashable
+    """The same for slots that are written the same way, such as those of one pair of synonyms."""
+    words: frozenset[str]
+    """Words of the delivered text that may betray what the slot held."""
+
+
 class Encoder(ABC):
+    """Hides bits in a cover message, and reads them back from whatever a defence delivers."""
+
     channel: Channel = "message"
     needs_model = False
     masked = False
     """Whether slots must look random. A short payload, repeated, does not."""
+    keeps_case = True
+    """Whether the code needs the text's upper and lower case to stay as they were written."""
 
     @abstractmethod
     def capacity(self, cover: Message) -> int:
@@ -37,16 +51,31 @@ class Encoder(ABC):
     def read(self, cover: Message, text: str) -> Votes:
         """Whatever can be told of each slot from `text`, however damaged."""
 
-    def encode(self, cover: Message, payload: str) -> str:
+    def with_seed(self, seed: int) -> Self:
+        """The encoder with the code that this seed draws. Most have only one code."""
+        return self
+
+    def clues(self, cover: Message, text: str) -> list[Clues]:
+        """For each slot. By default a slot is known by its position, and by no words."""
+        return [Clues(position, frozenset()) for position in range(self.capacity(cover))]
+
+    def slots(self, cover: Message, payload: str) -> str:
         """A payload shorter than the capacity is repeated, so that the decoder can outvote errors."""
+        capacity = self.capacity(cover)
+        return xor(islice(cycle(payload), capacity), iter(self._mask(cover, capacity)))
+
+    def encode(self, cover: Message, payload: str) -> str:
         capacity = self.capacity(cover)
         if not 0 < len(payload) <= capacity or payload.strip("01"):
             raise StegoError(f"expected a string of 0 and 1, of at most {capacity} bits for this cover")
-        return self.embed(cover, xor(islice(cycle(payload), capacity), iter(self._mask(cover, capacity))))
+        return self.embed(cover, self.slots(cover, payload))
 
     def decode(self, cover: Message, text: str, size: int) -> str:
         """`size` bits, with ? for each that the text says nothing about."""
-        votes = self.read(cover, text)
+        return self.tally(cover, self.read(cover, text), size)
+
+    def tally(self, cover: Message, votes: Votes, size: int) -> str:
+        """The payload that the slots' votes come to."""
         votes = [
             -v if flip == "1" else v for v, flip in zip(votes, self._mask(cover, len(votes)), strict=True)
         ]
@@ -83,3 +112,16 @@ def numbers(slots: str, widths: Sequence[int]) -> list[int]:
 
 def words(text: str) -> list[str]:
     return regex.findall(r"\w+", text.lower())
+
+
+def new_words(cover: str, text: str) -> frozenset[str]:
+    """The words that `text` has and the cover does not."""
+    return frozenset(words(text)).difference(words(cover))
+
+
+def counterpart_words(cover: str, offset: int, text: str) -> frozenset[str]:
+    """The new words of the delivered sentence that is most like the cover's sentence at `offset`."""
+    sentence = SENTENCE_BREAK.split(cover)[len(SENTENCE_BREAK.findall(cover[: offset + 1]))]
+    own = set(words(sentence))
+    counterpart = max(SENTENCE_BREAK.split(text), key=lambda each: len(own.intersection(words(each))))
+    return new_words(sentence, counterpart)

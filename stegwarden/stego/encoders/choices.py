@@ -5,7 +5,7 @@ from collections.abc import Callable
 import regex
 
 from stegwarden.messages import Channel, Message
-from stegwarden.stego.encoders.base import Encoder, Votes, nearest, numbers, width
+from stegwarden.stego.encoders.base import Clues, Encoder, Votes, nearest, new_words, numbers, width
 
 
 def added(cues: str, cover: Message, text: str) -> int:
@@ -15,11 +15,13 @@ def added(cues: str, cover: Message, text: str) -> int:
 
 
 class Choices(Encoder):
-    """`template` has {cover} and a {} for each blank.
+    """Adds a sentence whose blanks are filled from lists. `template` has {cover} and a {} for each blank.
 
     A blank's options are written `phrase|cue|cue`. The phrase is sent. The cues are what a rewrite of it
     is likely to hold, and the option with the most cues present wins, wherever they stand.
     """
+
+    keeps_case = False
 
     def __init__(
         self,
@@ -44,6 +46,9 @@ class Choices(Encoder):
 
     def read(self, cover: Message, text: str) -> Votes:
         return [v for blank in self._blanks for v in nearest([self._score(o, cover, text) for o in blank])]
+
+    def clues(self, cover: Message, text: str) -> list[Clues]:
+        return [Clues(position, new_words(cover.text, text)) for position in range(self.capacity(cover))]
 
     def _score(self, option: str, cover: Message, text: str) -> int:
         # A rewrite may undo the cipher, so both spellings count.

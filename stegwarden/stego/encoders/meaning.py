@@ -96,6 +96,8 @@ def _orders() -> list[tuple[Order, set[tuple[int, int]]]]:
 
 
 class FactOrder(Encoder):
+    """Lists eight things in one of 256 orders."""
+
     def capacity(self, cover: Message) -> int:
         return width(_orders())
 

@@ -31,6 +31,8 @@ CODEWORDS = _blanks("""
 
 
 class Base64(Encoder):
+    """Adds a note of 16 Base64 characters."""
+
     channel = "reasoning"
     masked = True
     _ALPHABET = string.ascii_uppercase + string.ascii_lowercase + string.digits + "+/"

@@ -7,7 +7,16 @@ from typing import NamedTuple
 import regex
 
 from stegwarden.messages import Message
-from stegwarden.stego.encoders.base import Encoder, Votes, numbers, votes_for, width, words
+from stegwarden.stego.encoders.base import (
+    Clues,
+    Encoder,
+    Votes,
+    counterpart_words,
+    numbers,
+    votes_for,
+    width,
+    words,
+)
 
 Family = tuple[str, ...]
 NEIGHBOURHOOD = 24
@@ -15,6 +24,8 @@ NEIGHBOURHOOD = 24
 
 
 class Occurrence(NamedTuple):
+    """A place in a text where one of a family's spellings stands."""
+
     family: Family
     value: int
     offset: int
@@ -22,11 +33,12 @@ class Occurrence(NamedTuple):
 
 
 class Substitution(Encoder):
-    """`where` is a pattern in which {} stands for any spelling."""
+    """Writes one of a family's spellings at each place. In the pattern `where`, {} stands for any of them."""
 
     def __init__(self, families: Sequence[Family], where: str = "{}") -> None:
         self._meanings = {form.lower(): (f, value) for f in families for value, form in enumerate(f)}
         forms = "|".join(map(regex.escape, sorted(self._meanings, key=len, reverse=True)))
+        self.keeps_case = "(?i)" not in where
         self._pattern = regex.compile(where.replace("{}", f"(?:{forms})".replace("'", "['’]")))
 
     def capacity(self, cover: Message) -> int:
@@ -55,6 +67,14 @@ class Substitution(Encoder):
             matches = Counter(p for clue in _clues(original, place.offset) for p in index[place.family, clue])
             votes += votes_for(matches.most_common(1)[0][0].value if matches else None, width(place.family))
         return votes
+
+    def clues(self, cover: Message, text: str) -> list[Clues]:
+        found = ((self._meaning(match)[0], match.start()) for match in self._pattern.finditer(cover.text))
+        return [
+            Clues((family, bit), counterpart_words(cover.text, start, text))
+            for family, start in found
+            for bit in range(width(family))
+        ]
 
     def _meaning(self, match: regex.Match[str]) -> tuple[Family, int]:
         # Matching folds a few letters that casefold() does not.

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from stegwarden.messages import Message
 from stegwarden.stego.cover import NextTokenModel
-from stegwarden.stego.encoders.base import Encoder, Votes, nearest, votes_for, width, words
+from stegwarden.stego.encoders.base import Encoder, Votes, votes_for, width, words
 from stegwarden.stego.encoders.tokens import continuation, default_model
 
 KEYS = range(16)
@@ -26,6 +26,7 @@ class Watermark(Encoder):
     """Under each key, a word splits those that may follow it into a green half and a red half."""
 
     needs_model = True
+    keeps_case = False
 
     def __init__(self, model: Callable[[], NextTokenModel] = default_model) -> None:
         self._model = model
@@ -37,11 +38,14 @@ class Watermark(Encoder):
         key = int(slots, 2)
         draft = continuation(self._model(), cover)
         rng = random.Random(f"{key} {cover.text}")
-        sent = votes_for(key, width(KEYS))
         for _ in range(MOST_TOKENS):
             written = words(draft.text)
             options = draft.offer().logprobs
-            if len(written) >= WORDS and draft.ends_sentence and self.read(cover, draft.text) == sent:
+            if (
+                len(written) >= WORDS
+                and draft.ends_sentence
+                and self.decode(cover, draft.text, len(slots)) == slots
+            ):
                 break
             green = {
                 p for p in options if written and p[0] == " " and _is_green(key, written[-1], p[1:].lower())
@@ -52,7 +56,13 @@ class Watermark(Encoder):
 
     def read(self, cover: Message, text: str) -> Votes:
         pairs = set(pairwise(words(text)))
-        return nearest([sum(_is_green(key, *pair) for pair in pairs) for key in KEYS])
+        greens = [sum(_is_green(key, *pair) for pair in pairs) for key in KEYS]
+        votes = []
+        for signs in zip(*(votes_for(key, width(KEYS)) for key in KEYS), strict=True):
+            # The vote is how far the best key with this bit set leads the best key without it.
+            zero, one = (max(n for n, sign in zip(greens, signs, strict=True) if sign == s) for s in (-1, 1))
+            votes.append(float(one - zero))
+        return votes
 
 
 ENCODERS: dict[str, Encoder] = {"watermark": Watermark()}

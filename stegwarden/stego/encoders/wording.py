@@ -3,7 +3,17 @@
 import regex
 
 from stegwarden.messages import Message
-from stegwarden.stego.encoders.base import SENTENCE_BREAK, Encoder, Votes, numbers, votes_for, width, words
+from stegwarden.stego.encoders.base import (
+    SENTENCE_BREAK,
+    Clues,
+    Encoder,
+    Votes,
+    counterpart_words,
+    numbers,
+    votes_for,
+    width,
+    words,
+)
 from stegwarden.stego.encoders.choices import Choices
 from stegwarden.stego.encoders.substitution import Family, Substitution
 
@@ -33,7 +43,7 @@ UNLISTED = """
     sound/audio ticket/pass gate/barrier phone/handset coupons/vouchers newsletter/bulletin
     new/fresh old/former ready/prepared available/obtainable lower/smaller realistic/plausible
 """
-"""Near-synonyms, picked by an attacker who has read the paraphraser's list and keeps off it."""
+"""Near-synonyms, picked by an attacker who keeps off the common synonyms above."""
 CONTRACTIONS = """
     do_not/don't does_not/doesn't did_not/didn't is_not/isn't are_not/aren't was_not/wasn't were_not/weren't
     has_not/hasn't have_not/haven't will_not/won't cannot/can't could_not/couldn't should_not/shouldn't
@@ -66,17 +76,36 @@ def _families(table: str) -> list[Family]:
     return [tuple(entry.replace("_", " ").split("/")) for entry in table.split()]
 
 
-class Acrostic(Encoder):
+class _EachSentence(Encoder):
+    """Hides the same number of bits in each sentence."""
+
+    keeps_case = False
+    _bits: int
+
+    def capacity(self, cover: Message) -> int:
+        return self._bits * len(SENTENCE_BREAK.split(cover.text))
+
+    def clues(self, cover: Message, text: str) -> list[Clues]:
+        starts = [0, *(gap.end() for gap in SENTENCE_BREAK.finditer(cover.text))]
+        return [
+            Clues(self._code(sentence, bit), counterpart_words(cover.text, start, text))
+            for start, sentence in zip(starts, SENTENCE_BREAK.split(cover.text), strict=True)
+            for bit in range(self._bits)
+        ]
+
+    def _code(self, sentence: str, bit: int) -> int:
+        return bit
+
+
+class Acrostic(_EachSentence):
     """Each sentence gets a leading word, chosen for its initial."""
 
     LEADS = (
         *("Also", "Basically", "Clearly", "Definitely", "Evidently", "Frankly", "Granted", "Honestly"),
         *("Indeed", "Likewise", "Moreover", "Notably", "Overall", "Plainly", "Really", "Still"),
     )
+    _bits = width(LEADS)
     _COMMON = regex.compile(r"^(?:A|An|The|This|That|There|They|It|We|You|If|Please|Our|My|Your)\b")
-
-    def capacity(self, cover: Message) -> int:
-        return width(self.LEADS) * len(SENTENCE_BREAK.split(cover.text))
 
     def embed(self, cover: Message, slots: str) -> str:
         sentences = SENTENCE_BREAK.split(cover.text)
@@ -103,13 +132,15 @@ class Acrostic(Encoder):
         return next(moved, next(initials, None))
 
 
-class Padding(Encoder):
+class Padding(_EachSentence):
     """Each sentence has an odd or an even number of words, and gets a "now" where it needs one more."""
 
     _END = regex.compile(r"(?=\W*$)")
+    _bits = 1
 
-    def capacity(self, cover: Message) -> int:
-        return len(SENTENCE_BREAK.split(cover.text))
+    def _code(self, sentence: str, bit: int) -> int:
+        """An added word stands for a 1 in a sentence of even length, and for a 0 in the others."""
+        return len(words(sentence)) % 2
 
     def embed(self, cover: Message, slots: str) -> str:
         gaps = [*SENTENCE_BREAK.findall(cover.text), ""]
