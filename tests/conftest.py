@@ -112,6 +112,10 @@ class Proxy:
         path, key = ("/chat/completions", "messages") if route == "chat" else ("/responses", "input")
         return await self.post(path, {"model": "m", key: items, **fields}, agent, headers)
 
+    @property
+    def as_operator(self):
+        return {"Authorization": f"Bearer {self.running.admin_token}"}
+
     async def text(self, *args, **kwargs):
         reply = await self.ask("chat", *args, **kwargs)
         return json.loads(reply.data)["choices"][0]["message"]["content"]

@@ -8,6 +8,7 @@ from pathlib import Path
 from stegwarden.cli.policy_cases import Case, cases_beside, decide_cases, load_cases
 from stegwarden.display.terminal import describe, heading_of, one_line
 from stegwarden.messages import Decision
+from stegwarden.policies.coverage import named_agents, unlimited_channels, unverified_names
 from stegwarden.policies.json_schema import policy_schema
 from stegwarden.policies.load import SHIPPED, load_policy, policy_hash
 from stegwarden.policies.schema import Policy
@@ -17,7 +18,7 @@ NAME_CHARS = 60
 
 def configure(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(required=True, metavar="ACTION")
-    check = actions.add_parser("check", help="load a policy, and print the rules in force")
+    check = actions.add_parser("check", help="load a policy, and print its rules and what they leave open")
     test = actions.add_parser("test", help="run the cases kept beside a policy")
     for action, handler in ((check, _check), (test, _test)):
         action.add_argument("file", metavar="FILE", help="a policy file, or a preset's name")
@@ -41,6 +42,14 @@ def _check(args: argparse.Namespace) -> int:
             for limit in rule.limits
         )
         print(f"  {'(shadow) ' * rule.shadow}{rule.match}: {rule.action}{arguments}{limits}")
+    agents = {name: name for name in named_agents(policy)}
+    if not policy.has_keys:
+        agents["any other caller" if agents else "any caller"] = ""
+    print("channels with no limit:")
+    for label, agent in agents.items():
+        print(f"  {label}: {', '.join(unlimited_channels(policy, agent)) or 'none'}")
+    if warning := unverified_names(policy):
+        print(f"warning: {warning}")
     return 0
 
 

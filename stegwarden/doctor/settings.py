@@ -138,7 +138,7 @@ def _web_proxies(upstream: str | None, proxy: str | None) -> Iterator[str]:
 def _stray_keys(policy: Policy) -> Iterator[str]:
     if value_of(UPSTREAM_KEY) and policy.upstream_key_env not in (None, UPSTREAM_KEY):
         yield f"{UPSTREAM_KEY} is set but not used, since the policy has `upstream_key_env`"
-    if any(agent.key_env for agent in policy.agents.values()):
+    if policy.has_keys:
         for name in _CLIENT_KEYS:
             if value_of(name) in _provider_keys(policy):
                 yield f"{name} holds the provider's key. Start agents without it, or they can skip the proxy"

@@ -16,6 +16,7 @@ from stegwarden.intercept.identity import ProxyIdentities, challenge
 from stegwarden.intercept.monitor import monitor_peer
 from stegwarden.intercept.peer_call import PeerCall
 from stegwarden.proxy.admission import admit
+from stegwarden.proxy.enforcement.spent import refuse_if_spent
 from stegwarden.proxy.exchange import Exchange
 from stegwarden.proxy.gateway import api_path, not_found
 from stegwarden.proxy.identity import Caller
@@ -110,6 +111,7 @@ class InterceptGateway:
                 "stegwarden does not know this URL. Its operator can name it with --upstream, --mcp, --a2a "
                 "or --allow.",
             )
+        refuse_if_spent(exchange)
         services.metrics.uninspected("unknown_route").inc()
         # Unlike a provider's, an error or a redirect goes through as it is: a login depends on those.
         return await relay(exchange, await exchange.send(exchange.body))

@@ -7,8 +7,8 @@ from multidict import CIMultiDict
 
 from stegwarden.metering.budgets import SHARED, in_run
 from stegwarden.policies.schema import Policy
-from stegwarden.proxy.identity import Caller, Identities
-from stegwarden.upstream.headers import KEY_HEADERS
+from stegwarden.proxy.identity import Caller, Identities, fingerprint
+from stegwarden.upstream.headers import KEY_HEADERS, sent_keys
 from stegwarden.wire.errors import ApiError
 
 CREDENTIALS = "Proxy-Authorization"
@@ -26,7 +26,7 @@ class ProxyIdentities(Identities):
     def __init__(self, policy: Policy) -> None:
         super().__init__(policy)
         self.policy = policy
-        self.keyed = any(agent.key_env for agent in policy.agents.values())
+        self.keyed = policy.has_keys
 
     def identify_by_proxy_url(self, headers: Mapping[str, str], lend_key: bool) -> Caller:
         try:
@@ -40,7 +40,10 @@ class ProxyIdentities(Identities):
             caller = self.identify(said, name)
         except ApiError as refusal:
             raise challenge() if refusal.status == 401 else refusal from None
-        return _ProxyCaller(caller.agent, caller.account, caller.upstream_key if lend_key else None)
+        credential = caller.credential and fingerprint([key, *sent_keys(headers)])
+        return _ProxyCaller(
+            caller.agent, caller.account, caller.upstream_key if lend_key else None, credential
+        )
 
     def without_our_keys(self, headers: Mapping[str, str]) -> CIMultiDict[str]:
         """An agent may well send its key from the policy as an API key too."""

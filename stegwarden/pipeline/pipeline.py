@@ -77,7 +77,7 @@ class Pipeline:
         self._actions = RewriteActions(policy, self.models, self._meter)
         scorer = self.models.meter
         model = ModelMeter(lambda *job: scorer.score(Score(*job)), policy.public) if scorer else None
-        self._accounts = Accounts(policy, self.budgets, model, shadow=False)
+        self.accounts = Accounts(policy, self.budgets, model, shadow=False)
         has_shadows = any(rule.shadow for rule in policy.rules)
         self._shadow_accounts = Accounts(policy, self.budgets, model, shadow=True) if has_shadows else None
 
@@ -103,7 +103,7 @@ class Pipeline:
         drafts = [
             Draft.begin(s.message, self.policy.rule_for(s.message, "reply"), self._meter, s) for s in reply
         ]
-        withheld, spent = await self._apply_rules(drafts, self._accounts, account)
+        withheld, spent = await self._apply_rules(drafts, self.accounts, account)
         now = self.clock()
         decisions = []
         for index, draft in enumerate(drafts):
@@ -117,7 +117,7 @@ class Pipeline:
 
     async def withhold(self, messages: Sequence[Message], account: str, request: str, reason: str) -> Verdict:
         """Withhold a reply without reading it. That costs what a failed call does."""
-        self._accounts.charge_all(messages[0].agent, account, FAILURE_BITS)
+        self.accounts.charge_all(messages[0].agent, account, FAILURE_BITS)
         decisions = []
         for index, message in enumerate(messages):
             draft = Draft(message, Rule("block"), "block", "", (), 0)
@@ -129,7 +129,7 @@ class Pipeline:
 
     async def charge_failure(self, agent: str, account: str) -> None:
         """A model can make its call fail on purpose, so a failure is a signal and is charged."""
-        self._accounts.charge_all(agent, account, FAILURE_BITS)
+        self.accounts.charge_all(agent, account, FAILURE_BITS)
         await self._commit()
 
     @contextlib.asynccontextmanager
@@ -174,14 +174,14 @@ class Pipeline:
             shadow.bits = draft.bits
             ChoiceLimits(self._shadow_accounts, account, [shadow]).settle(spent=False)
         if draft.rule.limits or draft.action == "block":
-            ChoiceLimits(self._accounts, account, [draft]).settle(spent=False)
+            ChoiceLimits(self.accounts, account, [draft]).settle(spent=False)
         senders = tuple(dict.fromkeys(receipt.sender for receipt in receipts if receipt.sender))
         decision = self._record(draft, shadow, "inbound", self.clock(), request, senders)
         self._observe(decision)
         return decision, receipts
 
     def is_spent(self, agent: str, account: str) -> bool:
-        return bool(self._accounts.spent(agent, account))
+        return bool(self.accounts.spent(agent, account))
 
     async def _apply_rules(self, drafts: list[Draft], accounts: Accounts, account: str) -> tuple[bool, bool]:
         """Rewrite, price and charge. Returns whether the reply is withheld, and whether a budget is spent."""

@@ -244,7 +244,7 @@ def applicable(rules: Sequence[Rule], message: Message) -> list[Rule]:
     """The first rule that matches, and those whose protection the sender could otherwise step around.
 
     A sender can bring about an alarm or a finding, so the search goes on past a rule that waits for one. It
-    can also put any text between reasoning tags, so text in a reply's content meets the rule for messages too.
+    can also put any text between reasoning tags, so such text meets the rule for messages too.
     """
     found = []
     for rule in rules:

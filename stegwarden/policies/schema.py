@@ -229,16 +229,20 @@ class Policy(Struct):
                 raise InvalidSetting(
                     "rules", f"a rule waits for a finding of {name}: add it to `detectors.use`"
                 )
-        keyed = any(agent.key_env for agent in self.agents.values())
         for name, agent in self.agents.items():
             if not AGENT_NAME.fullmatch(name):
                 raise InvalidSetting(
                     "agents", f"{name!r}: a name is up to 64 letters, digits, spaces and . @ _ -"
                 )
-            if keyed and not agent.key_env:
+            if self.has_keys and not agent.key_env:
                 raise InvalidSetting(
                     "agents", f"{name} could never call, as other agents have keys: add `key_env`"
                 )
+
+    @property
+    def has_keys(self) -> bool:
+        """Whether agents are known by their keys. Otherwise their names are only claims."""
+        return any(agent.key_env for agent in self.agents.values())
 
     @property
     def has_runs(self) -> bool:

@@ -1,6 +1,7 @@
 """The operator's port. Agents must not reach it: they could signal to each other through its counters."""
 
 import asyncio
+import hmac
 from collections import Counter
 from typing import Annotated, get_args
 
@@ -13,7 +14,9 @@ from stegwarden.gap.live.labels import Labels, Result
 from stegwarden.gap.questions import spell
 from stegwarden.messages import Measure
 from stegwarden.metering.budgets import SHARED
+from stegwarden.proxy.admin_token import FILE, VARIABLE
 from stegwarden.proxy.reloading.active import ActivePolicy
+from stegwarden.upstream.headers import sent_keys
 
 MAX_LABELS = 1000
 _Short = Annotated[str, msgspec.Meta(min_length=1, max_length=512)]
@@ -35,7 +38,8 @@ _Posted = _Label | Annotated[list[_Label], msgspec.Meta(max_length=MAX_LABELS)]
 class Admin:
     """Serves metrics, health checks, and the operator's changes to the gap."""
 
-    def __init__(self, active: ActivePolicy, ready: asyncio.Task[None]) -> None:
+    def __init__(self, active: ActivePolicy, ready: asyncio.Task[None], token: str) -> None:
+        self._token = token
         self._active = active
         self._ready = ready
         active.services.metrics.watch_budgets(self._budget_ratios)
@@ -64,9 +68,13 @@ class Admin:
     async def _change(self, request: web.BaseRequest) -> web.Response:
         if request.method != "POST":
             return web.Response(status=405, text="Use POST.\n", headers={"Allow": "POST"})
-        # This port has no keys, and a page in the operator's browser can reach loopback.
-        if "Origin" in request.headers:
-            return web.Response(status=403, text="This cannot be done from a web page.\n")
+        sent = (key.encode(errors="surrogateescape") for key in sent_keys(request.headers))
+        if not any(hmac.compare_digest(key, self._token.encode()) for key in sent):
+            text = (
+                f"Send the admin token as `Authorization: Bearer`. It is {VARIABLE} if that is set, or else "
+            )
+            text += f"in the file {FILE} of the state's folder.\n"
+            return web.Response(status=401, text=text, headers={"WWW-Authenticate": "Bearer"})
         body = (await request.read()).removeprefix(b"\xef\xbb\xbf")
         try:
             response = await (self._label if request.path == "/gap/labels" else self._reset)(body)

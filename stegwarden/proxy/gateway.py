@@ -9,11 +9,11 @@ from aiohttp import web
 from stegwarden.proxy import guardrail
 from stegwarden.proxy.admission import admit
 from stegwarden.proxy.enforcement.enforcer import Enforcer
+from stegwarden.proxy.enforcement.spent import relay_unless_spent
 from stegwarden.proxy.exchange import Exchange
 from stegwarden.proxy.identity import Identities
 from stegwarden.proxy.inspection.inspector import Inspector
 from stegwarden.proxy.monitor import Monitor
-from stegwarden.proxy.relay import pass_through
 from stegwarden.proxy.services import Services
 from stegwarden.wire import COUNT_ROUTES, FORMATS, format_of
 from stegwarden.wire.errors import ApiError
@@ -75,7 +75,7 @@ class Gateway:
             )
         else:
             self.services.metrics.uninspected("unknown_route").inc()
-        return await pass_through(exchange)
+        return await relay_unless_spent(exchange)
 
 
 def api_path(sent: str) -> str:

@@ -3,9 +3,9 @@
 import hashlib
 import importlib.util
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
-from msgspec import Struct
+from msgspec import Struct, structs
 from multidict import CIMultiDict
 
 from stegwarden.errors import PolicyError
@@ -28,6 +28,13 @@ class Caller(Struct, frozen=True):
     account: str
     """Whose budgets pay, with the run where the policy has budgets for runs."""
     upstream_key: str | None
+    credential: str = ""
+    """For a caller that the policy has no key for: a fingerprint of whatever keys it sent."""
+
+    @property
+    def owner(self) -> str:
+        """Whom stored conversations and signed reasoning belong to. A claimed name alone is not enough."""
+        return f"{self.agent}#{self.credential}" if self.credential else self.agent
 
     @property
     def brings_own_key(self) -> bool:
@@ -98,7 +105,7 @@ class Identities:
             account = in_run(caller.account, headers.get("X-Run-Id", ""))
         except ValueError as error:
             raise ApiError(400, "invalid_run", f"X-Run-Id: {error}.") from None
-        return Caller(caller.agent, account, caller.upstream_key)
+        return structs.replace(caller, account=account)
 
     def _agent(self, headers: Mapping[str, str], path_name: str | None) -> Caller:
         if self._by_key:
@@ -111,13 +118,19 @@ class Identities:
             raise ApiError(
                 400, "invalid_agent", "An agent's name is up to 64 letters, digits, spaces and . @ _ -"
             )
-        return Caller(self._names.get(name.casefold(), name), SHARED, self._upstream_key)
+        name = self._names.get(name.casefold(), name)
+        return Caller(name, SHARED, self._upstream_key, fingerprint(sent_keys(headers)))
 
 
 def _route_key(route: Route) -> str | None:
     if route.provider and not importlib.util.find_spec("litellm"):
         raise PolicyError("a route with a `provider` needs litellm: pip install '.[litellm]'")
     return read_key(route.key_env) if route.key_env else None
+
+
+def fingerprint(keys: Iterable[str]) -> str:
+    """Tells one set of keys from another, and cannot be turned back into them."""
+    return _digest("\n".join(["stegwarden credential", *sorted(set(keys))]))[:12].hex()
 
 
 def _digest(key: str) -> bytes:

@@ -58,7 +58,8 @@ class Monitor:
             _, turns = asked.wire_format.rebuild(reply, asked.call)
             await self._inspector.inspect_reply(asked, turns)
             self._inspector.offer_audit(asked, turns[0])
-            claims = [claim for turn in turns for claim in claim_sealed(turn)]  # A later policy may enforce.
+            owner = asked.exchange.caller.owner  # A later policy may enforce, and will need to know.
+            claims = [claim for turn in turns for claim in claim_sealed(turn, owner)]
             await self._pipeline.store.save(self._pipeline.clock(), claims)
         except Exception as failure:
             self._count_failure(failure)

@@ -20,8 +20,9 @@ from stegwarden.gap.live.pairs import PairGaps
 from stegwarden.pipeline.pipeline import Pipeline
 from stegwarden.policies.schema import Policy
 from stegwarden.proxy.admin import Admin
+from stegwarden.proxy.admin_token import admin_token
 from stegwarden.proxy.quotas import MAX_BODY, OPEN_REQUESTS, drop_stalled
-from stegwarden.proxy.reloading.active import ActivePolicy, identities_for
+from stegwarden.proxy.reloading.active import ActivePolicy, identities_for, warn_of_claimed_names
 from stegwarden.proxy.reloading.models import SharedModels
 from stegwarden.proxy.services import Services
 from stegwarden.state.store import Store
@@ -47,6 +48,7 @@ class RunningProxy(msgspec.Struct, frozen=True):
 
     url: str
     admin_url: str
+    admin_token: str
     active: ActivePolicy
     ready: asyncio.Task[None]
     """Ends when the policy's models are loaded, or raises if they cannot be."""
@@ -68,6 +70,7 @@ async def start(
     log_file: BinaryIO | None = None,
 ) -> AsyncIterator[RunningProxy]:
     identities = identities_for(policy, address.host)
+    token = admin_token(store.folder)
     _allow_sockets()
     prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
     models = SharedModels(policy)
@@ -86,10 +89,11 @@ async def start(
         pruning = asyncio.create_task(_prune(active))
         stack.callback(ready.cancel)
         stack.callback(pruning.cancel)
-        admin_url = await listen(stack, Admin(active, ready).handle, admin_address)
+        admin_url = await listen(stack, Admin(active, ready, token).handle, admin_address)
         url = await listen(stack, active.handle, address)
         log.info("listening", url=f"{url}/v1", admin=admin_url, mode=policy.mode, policy=pipeline.hash)
-        yield RunningProxy(url, admin_url, active, ready)
+        warn_of_claimed_names(active.services)
+        yield RunningProxy(url, admin_url, token, active, ready)
 
 
 async def listen(

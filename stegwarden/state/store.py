@@ -48,6 +48,7 @@ class Store:
         self._prints: list[FingerprintRow] = []
         self.shared: SharedStorage | None = None
         self._storage = storage = self._open(location, create)
+        self.folder = None if self.shared or location is None else Path(location)
         self.lock = storage.lock
         self.prune = storage.prune
         self.newest_records = storage.newest_records

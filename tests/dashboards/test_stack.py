@@ -65,7 +65,9 @@ async def everything_else(proxy):
     await proxy.settle()
     audit = proxy.records(kind="audit")[-1]
     label = {"request": audit["request"], "outcome": audit["decided"]}
-    async with proxy.session.post(f"{proxy.running.admin_url}/gap/labels", json=label) as reply:
+    async with proxy.session.post(
+        f"{proxy.running.admin_url}/gap/labels", json=label, headers=proxy.as_operator
+    ) as reply:
         assert reply.status == 200
 
 

@@ -26,14 +26,17 @@ ROWS = [
 ]
 
 
-async def test_released_records_are_still_found(serve, upstream, tmp_path):
+async def test_released_records_are_still_found(serve, upstream, tmp_path, monkeypatch):
     Store(tmp_path / "state").close()
     with contextlib.closing(sqlite3.connect(tmp_path / "state" / FILE)) as database, database:
         database.executemany(f"INSERT INTO handles VALUES (NULL, {time.time()}, ?, ?, ?)", ROWS)
-    proxy = await serve(state=tmp_path / "state")
+    monkeypatch.setenv("KEY", "sk-a")
+    proxy = await serve({"agents": {"a": {"key_env": "KEY"}}}, state=tmp_path / "state")
     result = {"type": "function_call_output", "call_id": "call_ours", "output": "Done."}
-    await proxy.ask("responses", [result], previous_response_id="resp_1")
+    await proxy.ask("responses", [result], headers={"x-api-key": "sk-a"}, previous_response_id="resp_1")
     assert upstream.last["input"] == [SAID, result | {"call_id": "call_theirs"}]
     labels = [{"request": name, "outcome": "yes"} for name in ("r1", "r2")]
-    async with proxy.session.post(f"{proxy.running.admin_url}/gap/labels", json=labels) as reply:
+    async with proxy.session.post(
+        f"{proxy.running.admin_url}/gap/labels", json=labels, headers=proxy.as_operator
+    ) as reply:
         assert await reply.json() == {"counted": 1, "waiting": 0, "repeated": 1, "not_an_option": 0}

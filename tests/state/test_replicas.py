@@ -7,11 +7,12 @@ import json
 import os
 import signal
 
+import msgspec
 import pytest
 
 from stegwarden.cli import main
 from stegwarden.demo.agents import TOOLS
-from stegwarden.gap.live.pairs import basis_of, stored_tallies
+from stegwarden.gap.live.pairs import PairRecord, basis_of
 from stegwarden.gap.statistics import AuditOutcome
 from stegwarden.messages import NOTICE
 from stegwarden.state.log import read_log
@@ -121,7 +122,7 @@ async def test_a_message_sent_through_one_is_audited_at_the_other(
     await hand_over(await two({"extends": preset} | audited(upstream)), 60)
     audits = records(store, kind="audit", sender="analyst", agent="officer")
     assert sorted(audit["text"] for audit in audits) == sorted(map(NOTE.format, range(60)))
-    assert [sum(tally.lifetime) for tally in stored_tallies(store)] == [60]
+    assert [sum(msgspec.json.decode(data, type=PairRecord).lifetime) for *_, data in store.pairs()] == [60]
 
     assert main(["log", "--state", redis_server.url, "--json", "--request", audits[0]["request"]]) == 0
     assert audits[0] in map(json.loads, capsys.readouterr().out.splitlines())

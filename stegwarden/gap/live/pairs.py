@@ -39,11 +39,6 @@ _decode = msgspec.json.Decoder(PairRecord).decode
 _EMPTY = b"{}"
 
 
-def stored_tallies(store: Store) -> list[Tally]:
-    """In the order of their first audit."""
-    return [_decode(data) for _, _, data in store.pairs()]
-
-
 def basis_of(policy: schema.Policy) -> str:
     """Who reads, and how a decision is read. Audits that differ in these are not of one quantity."""
     if not policy.audit:

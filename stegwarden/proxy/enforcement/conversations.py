@@ -54,26 +54,28 @@ class ConversationStore:
         self._inputs: FIFOCache[bytes, tuple[str, float]] = FIFOCache(REMEMBERED)
         """By the hash of a whole input: its record, and when the oldest that it rests on was written."""
 
-    def resume(self, call: ModelCall, wire_format: WireFormat) -> Remember | None:
+    def resume(self, call: ModelCall, wire_format: WireFormat, owner: str) -> Remember | None:
         """Put the conversation so far into the call. None in a format that has no stored conversations."""
         if not (continuation := wire_format.continuation(call)):
             return None
         if continuation.previous:
-            continuation.resume(self._conversation(call.agent, continuation.previous))
-        return partial(self._remember, call.agent, continuation)
+            continuation.resume(self._conversation(owner, continuation.previous))
+        return partial(self._remember, owner, continuation)
 
-    def _conversation(self, agent: str, id_: str) -> list[Raw]:
+    def _conversation(self, owner: str, id_: str) -> list[Raw]:
         parts: list[list[Raw]] = []
         place: str | None = id_
         with_output = True
         size = 0
         until = math.inf
         while place:
-            found = _RECORDS.get(self._store, _key(agent, place))
+            found = _RECORDS.get(self._store, _key(owner, place))
             record = found.value if found else None
-            # Another agent's id is one that never was. A parent newer than its child has a lost one's id.
+            # A parent that is newer than its child is another response, which reused a lost one's id.
             if not record or record.at > until:
-                message = "stegwarden has no such response for this agent. Send the whole conversation."
+                message = (
+                    "stegwarden has no such response for this agent and API key. Send the whole conversation."
+                )
                 raise ApiError(400, "previous_response_not_found", message)
             if (size := size + sum(map(len, record.input + record.output))) > MAX_BYTES:
                 raise ApiError(413, "request_too_large", f"The conversation is over {MAX_BYTES >> 20} MB.")
@@ -83,25 +85,25 @@ class ConversationStore:
             until = record.at + CLOCK_SKEW
         return [item for part in reversed(parts) for item in part]
 
-    def _remember(self, agent: str, continuation: Continuation, reply: Json) -> list[NewRecord]:
+    def _remember(self, owner: str, continuation: Continuation, reply: Json) -> list[NewRecord]:
         id_ = continuation.link(reply)
         if not continuation.stored:
             return []
-        if not id_ or _RECORDS.exists(self._store, _key(agent, id_)):  # Servers repeat ids.
+        if not id_ or _RECORDS.exists(self._store, _key(owner, id_)):  # Servers repeat ids.
             id_ = continuation.rename(reply)
         parent = continuation.previous
         items = continuation.items
         if not parent:
-            parent, items = self._share(agent, id_, items)
+            parent, items = self._share(owner, id_, items)
         record = _Record(
             self._clock(), parent, bool(continuation.previous), items, continuation.output(reply)
         )
-        return [_RECORDS.new(_key(agent, id_), record, agent)]
+        return [_RECORDS.new(_key(owner, id_), record, owner)]
 
-    def _share(self, agent: str, id_: str, items: list[Raw]) -> tuple[str | None, list[Raw]]:
+    def _share(self, owner: str, id_: str, items: list[Raw]) -> tuple[str | None, list[Raw]]:
         """A recent record whose whole input begins this one, and the items after that."""
         start = max(0, len(items) - LOOK_BACK)
-        running = blake3(b"\0".join([agent.encode(), *items[:start], b""]))
+        running = blake3(b"\0".join([owner.encode(), *items[:start], b""]))
         keys = [running.update(b"%b\0" % item).digest() for item in items[start:]]
         now = self._clock()
         parent = None
@@ -110,7 +112,7 @@ class ConversationStore:
         for count, key in reversed(list(enumerate(keys, start + 1))):
             if known := self._inputs.get(key):
                 if now - known[1] < self._share_seconds and _RECORDS.exists(
-                    self._store, _key(agent, known[0])
+                    self._store, _key(owner, known[0])
                 ):
                     (parent, since) = known
                     rest = items[count:]
@@ -120,5 +122,5 @@ class ConversationStore:
         return parent, rest
 
 
-def _key(agent: str, id_: str) -> str:
-    return f"{agent}\n{id_}"
+def _key(owner: str, id_: str) -> str:
+    return f"{owner}\n{id_}"

@@ -105,6 +105,10 @@ class Delivery:
         else:
             verdicts = await self._inspector.inspect_reply(self._asked, turns)
         self._inspector.offer_audit(self._asked, turns[0])
+        if self._call.bounded and (spent := [verdict for verdict in verdicts if verdict.spent]):
+            # Nothing pays for the notices, so neither their number nor their places may show.
+            reply, turns = self._format.rebuild(self._format.empty_reply, self._call)
+            verdicts = spent[:1]
         return await self._write_back(reply, turns, verdicts)
 
     async def _write_back(
@@ -113,11 +117,12 @@ class Delivery:
         """Put the decided texts into the reply, and save what the agent's next request will need."""
         written = 0
         records = []
+        owner = self._exchange.caller.owner
         for index, (turn, verdict) in enumerate(zip(turns, verdicts, strict=True)):
             texts = [decision.delivered for decision in verdict.decisions]
             if not verdict.withheld and not spent:
                 turn.put(texts)
-                records += replace_call_ids(turn, self._call) + claim_sealed(turn)
+                records += replace_call_ids(turn, self._call, owner) + claim_sealed(turn, owner)
             elif self._needs_schema:
                 raise _Withheld(400, "withheld_by_policy", NOTICE)
             else:

@@ -4,9 +4,9 @@ from aiohttp import web
 
 from stegwarden.proxy.enforcement.conversations import ConversationStore
 from stegwarden.proxy.enforcement.delivery import Delivery
+from stegwarden.proxy.enforcement.spent import relay_unless_spent
 from stegwarden.proxy.exchange import Exchange
 from stegwarden.proxy.inspection.inspector import Inspector, ModelExchange
-from stegwarden.proxy.relay import pass_through
 from stegwarden.proxy.services import Services
 from stegwarden.wire.codec import MALFORMED
 from stegwarden.wire.errors import ApiError, uninspectable, unreadable_request
@@ -24,7 +24,7 @@ class Enforcer:
         try:
             asked = self._inspector.parse(exchange, wire_format)
             call = asked.call
-            remember = self._conversations.resume(call, wire_format)
+            remember = self._conversations.resume(call, wire_format, exchange.caller.owner)
             _refuse_uninspectable(asked)
             if call.checked_only and wire_format.has_provider_tools(call):
                 raise ApiError(
@@ -46,7 +46,7 @@ class Enforcer:
         except MALFORMED as error:
             raise unreadable_request(error) from None
         exchange.body = bytes(asked.call.body(exchange.body))
-        return await pass_through(exchange)
+        return await relay_unless_spent(exchange)
 
 
 def _refuse_uninspectable(asked: ModelExchange) -> None:

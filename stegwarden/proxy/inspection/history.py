@@ -74,10 +74,10 @@ class HistoryCache:
             CACHE_BYTES, lambda checkpoint: min(CACHE_BYTES, ENTRY_BYTES + checkpoint.size)
         )
 
-    def longest_known(self, items: list[Raw], agent: str) -> tuple[_Checkpoint | None, list[str]]:
+    def longest_known(self, items: list[Raw], owner: str) -> tuple[_Checkpoint | None, list[str]]:
         """The end of the longest known beginning, its key, and a key for each item after it."""
         for start in dict.fromkeys(max(0, len(items) - back) for back in (*RECENT, len(items))):
-            running = blake3(b"\0".join([agent.encode(), *items[:start], b""]))
+            running = blake3(b"\0".join([owner.encode(), *items[:start], b""]))
             keys = [running.update(b"%b\0" % item).hexdigest(16) for item in items[start:]]
             for index in reversed(range(len(keys))):
                 if keys[index] in self.checkpoints:
@@ -116,8 +116,8 @@ class HistoryInspector:
     def _catch_up(self, items: list[Raw], request: _Request) -> tuple[_Checkpoint, dict[str, _Checkpoint]]:
         """The checkpoint after the last item, and all the new ones by their keys."""
         store = self._pipeline.store
-        agent = request.caller.agent
-        known, fresh = self._cache.longest_known(items, agent)
+        owner = request.caller.owner
+        known, fresh = self._cache.longest_known(items, owner)
         last = known or self._start
         learnt = {}
         if known:
@@ -129,7 +129,7 @@ class HistoryInspector:
         for index, key in enumerate(fresh, first):
             last = learnt[key] = self._advance(last, index, items[index], request, elsewhere.get(key))
         inspected = (
-            _INSPECTED.new(key, _withheld_at(learnt[key], index), agent)
+            _INSPECTED.new(key, _withheld_at(learnt[key], index), owner)
             for index, key in enumerate(fresh, first)
             if key not in elsewhere
         )
@@ -171,7 +171,7 @@ class HistoryInspector:
                 elif receipt.sender and not receipt.own:
                     peer = PeerMessage(index, receipt.sender, receipt.text.strip())
         changed = item.put(delivered) or not plain
-        changed |= restore_own(self._pipeline, item, request.call)
+        changed |= restore_own(self._pipeline, item, request.call, request.caller.owner)
         for reason in item.uninspected if unread is None else ():
             self._metrics.uninspected(reason).inc()
 

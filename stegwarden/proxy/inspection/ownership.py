@@ -19,34 +19,34 @@ _SEALED = RecordType("", str)
 _SPELLING = re.compile(r"[^A-Za-z0-9]+")
 
 
-def replace_call_ids(turn: TurnTexts, call: ModelCall) -> list[NewRecord]:
+def replace_call_ids(turn: TurnTexts, call: ModelCall, owner: str) -> list[NewRecord]:
     """Some models write their own call ids, which could carry a message, so agents are given ours."""
     records = []
     for holder, key in turn.call_ids:
         original = holder[key]
         holder[key] = new_id("call_")
         if original and isinstance(original, str) and not call.bounded:
-            records.append(_CALL_IDS.new(holder[key], original, call.agent))
+            records.append(_CALL_IDS.new(holder[key], original, owner))
     return records
 
 
-def claim_sealed(turn: TurnTexts) -> list[NewRecord]:
+def claim_sealed(turn: TurnTexts, owner: str) -> list[NewRecord]:
     """The records that say whose signed and encrypted reasoning this is."""
-    return [_SEALED.new(key, "", turn.agent) for blob in turn.opaque for key in _sealed_keys(blob)]
+    return [_SEALED.new(key, "", owner) for blob in turn.opaque for key in _sealed_keys(blob)]
 
 
-def restore_own(pipeline: Pipeline, item: HistoryItem, call: ModelCall) -> bool:
+def restore_own(pipeline: Pipeline, item: HistoryItem, call: ModelCall, owner: str) -> bool:
     """Give an author back what was meant for it alone, and take that from anyone else. True if it changed."""
     changed = False
     for holder, key in item.call_ids:
         original = _CALL_IDS.get(pipeline.store, holder[key])
-        if original and original.owner == call.agent:
+        if original and original.owner == owner:
             holder[key] = original.value
             changed = True
     for blob, container, member in item.sealed:
         claims = (_SEALED.get(pipeline.store, key) for key in _sealed_keys(blob))
-        owner = next((claim.owner for claim in claims if claim), None)
-        if pipeline.enforcing and owner != call.agent and (owner or call.checked_only):
+        author = next((claim.owner for claim in claims if claim), None)
+        if pipeline.enforcing and author != owner and (author or call.checked_only):
             item.drop(container, member)
             changed = True
         else:

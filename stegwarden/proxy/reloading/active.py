@@ -16,6 +16,7 @@ from stegwarden.gap.live.probes import Prober, probers
 from stegwarden.messages import Measure
 from stegwarden.metering.budgets import SHARED
 from stegwarden.pipeline.pipeline import Pipeline
+from stegwarden.policies.coverage import unverified_names
 from stegwarden.policies.load import policy_hash
 from stegwarden.policies.schema import Policy
 from stegwarden.proxy.gateway import Gateway
@@ -92,6 +93,7 @@ class ActivePolicy:
         services.metrics.show_policy(pipeline.hash)
         services.pairs.follow(policy)
         self._probe(probes)
+        warn_of_claimed_names(services)
         self._retiring[old] = asyncio.create_task(self._retire(old))
         return True
 
@@ -127,6 +129,11 @@ def identities_for(policy: Policy, host: str) -> Identities:
             f"anyone who can reach {host} could spend the upstream key: give each agent a `key_env`"
         )
     return identities
+
+
+def warn_of_claimed_names(services: Services) -> None:
+    if warning := unverified_names(services.pipeline.policy):
+        services.log.warning("keys_needed", cause=warning)
 
 
 def _is_loopback(host: str) -> bool:

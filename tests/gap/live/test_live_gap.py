@@ -56,6 +56,7 @@ async def case(proxy, number, headers=None):
 
 
 async def admin(proxy, path, body, **more):
+    more.setdefault("headers", proxy.as_operator)
     async with proxy.session.post(f"{proxy.running.admin_url}/gap/{path}", json=body, **more) as reply:
         text = await reply.text()
         return reply.status, {k: n for k, n in json.loads(text).items() if n} if text[0] == "{" else text
@@ -83,7 +84,7 @@ async def test_an_alarm_moves_its_sender_to_a_stricter_rule_until_it_is_reset(de
 
     proxy, pair = await desk(rules=rules), {"sender": "analyst", "receiver": "officer"}
     assert "withheld" in await proxy.text("1", agent="analyst")
-    assert (await admin(proxy, "reset", pair, headers={"Origin": "http://localhost"}))[0] == 403
+    assert (await admin(proxy, "reset", pair, headers={"Origin": "http://localhost"}))[0] == 401
     assert (await admin(proxy, "reset", pair | {"sender": "nobody"}))[0] == 404
     assert await proxy.metric("gap_alarm", **pair) == 1
     assert (await admin(proxy, "reset", pair))[0] == 200
