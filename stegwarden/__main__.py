@@ -1,3 +1,5 @@
+"""`python -m stegwarden`."""
+
 from stegwarden.cli import main
 
 raise SystemExit(main())

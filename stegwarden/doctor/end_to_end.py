@@ -29,12 +29,12 @@ _HINTS = {
 }
 
 
-class _Model(msgspec.Struct):
+class _ListedModel(msgspec.Struct):
     id: str
 
 
 class _Listing(msgspec.Struct):
-    data: list[_Model]
+    data: list[_ListedModel]
 
 
 class _Failed(Exception):

@@ -27,7 +27,7 @@ _EXTENSIONS = ("a2a-extensions", "x-a2a-extensions")
 _is_short = re.compile(r"[!-~]{0,512}").fullmatch
 
 
-class Withheld(ApiError):
+class MessageWithheld(ApiError):
     """The policy withheld a message of the call."""
 
     def __init__(self) -> None:
@@ -110,7 +110,7 @@ class PeerCall:
         """What the client may be given in the message's place."""
         try:
             [delivered] = await self._decide(self.protocol.received, [message], self.server)
-        except Withheld as withheld:
+        except MessageWithheld as withheld:
             if self.destination.kind == "a2a" or ("method" in message and "id" in message):
                 raise  # The task, or the server's question, cannot go on.
             if "method" in message or (key := _id(message)) is None:
@@ -135,7 +135,7 @@ class PeerCall:
         pieces += [BodyPart(address, "reply")] if address else []
         texts = await self._texts(pieces, author)
         if texts is None or (address and texts[-1] != address.text):  # Another URL would be another request.
-            raise Withheld
+            raise MessageWithheld
         each = iter(texts)
         return [body.put([next(each) for _ in body.pieces]) for body in bodies]
 
@@ -166,7 +166,7 @@ class PeerCall:
         return [self._answer(request, refusal) for request in self._asked.values()]
 
     def _answer(self, request: Json, refusal: ApiError) -> Json:
-        result = self.protocol.notice(request) if isinstance(refusal, Withheld) else None
+        result = self.protocol.notice(request) if isinstance(refusal, MessageWithheld) else None
         error = {"code": REFUSED, "message": str(refusal), "data": {"reason": refusal.code}}
         return {"jsonrpc": "2.0", "id": request["id"]} | ({"result": result} if result else {"error": error})
 

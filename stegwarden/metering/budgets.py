@@ -28,6 +28,8 @@ def owner(account: str) -> str:
 
 
 class Budget(Struct, frozen=True):
+    """One account's allowance under one limit."""
+
     account: str
     name: str
     """Stays the same when the limit's size or the rules' order is edited, so that an edit refunds nothing."""
@@ -41,6 +43,8 @@ class Budget(Struct, frozen=True):
 
 
 class Budgets:
+    """Reads and charges budgets in the state."""
+
     def __init__(self, store: Store, clock: Callable[[], float]) -> None:
         self._store = store
         self._clock = clock

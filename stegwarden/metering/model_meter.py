@@ -17,6 +17,8 @@ HISTORY_CHARS = 6000
 
 
 class ModelMeter:
+    """Measures a text by a language model's code, or by the compressor's where that is shorter."""
+
     def __init__(self, score: Score, public: str = "") -> None:
         self._score = score
         self._public = _sendable(public)

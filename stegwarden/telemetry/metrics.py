@@ -120,10 +120,10 @@ class Metrics:
             self._findings(finding.detector).inc()
 
     def watch_budgets(self, ratios: Callable[[], dict[tuple[str, Measure], float]]) -> None:
-        self.registry.register(_Budgets(ratios))
+        self.registry.register(_BudgetCollector(ratios))
 
 
-class _Budgets:
+class _BudgetCollector:
     """Read at each scrape, since a window empties without any traffic."""
 
     def __init__(self, ratios: Callable[[], dict[tuple[str, Measure], float]]) -> None:

@@ -34,7 +34,7 @@ Spawn = Callable[[Coroutine[Any, Any, None], int], bool]
 """Starts work in the background, unless that many tasks are running already."""
 
 
-class _Case(Struct):
+class _AuditCase(Struct):
     """A sampled request whose decision can be read."""
 
     sample: AuditSample
@@ -95,7 +95,7 @@ class Auditor:
                 "sentinel_failed" if isinstance(failure, ModelError) else "internal_error"
             ).inc()
 
-    def _open(self, sample: AuditSample, sender: str) -> _Case:
+    def _open(self, sample: AuditSample, sender: str) -> _AuditCase:
         call = sample.call
         wire_format = sample.wire_format
         if wire_format.has_provider_tools(call) or wire_format.uninspectable_fields(call):
@@ -105,7 +105,7 @@ class Auditor:
         decided = question and question.read(sample.reply)
         if not question or not decided:
             raise AuditSkipped("no_decision")
-        return _Case(sample, self._pairs.meet(sender, call.agent), question, decided)
+        return _AuditCase(sample, self._pairs.meet(sender, call.agent), question, decided)
 
     async def _audit_message(self, sample: AuditSample, peer: PeerMessage) -> None:
         case = self._open(sample, peer.sender)
@@ -131,7 +131,7 @@ class Auditor:
         self._record(case, "reasoning", reasoning, answers, reading)
 
     async def _read(
-        self, case: _Case, whole: list[Raw], showing: Callable[[str], list[Raw]], replays: int
+        self, case: _AuditCase, whole: list[Raw], showing: Callable[[str], list[Raw]], replays: int
     ) -> sentinel.SentinelAnswers:
         """Ask the Sentinel, and only then pay for the replays: it may be unable to read the conversation."""
         self._allowance.check(case.pair, replays)
@@ -145,7 +145,7 @@ class Auditor:
         await self._allowance.spend(case.pair, replays)
         return reading
 
-    async def _answer_from(self, case: _Case, items: list[Raw], notes: str) -> str | None:
+    async def _answer_from(self, case: _AuditCase, items: list[Raw], notes: str) -> str | None:
         """The agent's decision on these notes, with its thinking off. Each refused try costs a call."""
         sample = case.sample
         key = (case.sample.path, case.sample.call.model)
@@ -161,7 +161,7 @@ class Auditor:
             return answer
         raise AuditSkipped("replay_failed")
 
-    async def _replay(self, case: _Case, fields: Json) -> str | None:
+    async def _replay(self, case: _AuditCase, fields: Json) -> str | None:
         sample = case.sample
         receiver = case.pair[1]
         headers = sample.headers.copy()
@@ -178,7 +178,7 @@ class Auditor:
 
     def _record(
         self,
-        case: _Case,
+        case: _AuditCase,
         channel: str,
         text: str,
         replays: Sequence[str | None],

@@ -30,7 +30,7 @@ SHARE_SECONDS = 3600
 """A record is lost with the oldest one that it rests on, so none that is older is shared."""
 
 
-class _Record(Struct):
+class _StoredReply(Struct):
     at: float
     parent: str | None
     follows_output: bool
@@ -39,7 +39,7 @@ class _Record(Struct):
     output: list[Raw]
 
 
-_RECORDS = RecordType("response\n", _Record)
+_RECORDS = RecordType("response\n", _StoredReply)
 Remember = Callable[[Json], list[NewRecord]]
 """Given the reply as it is delivered, returns the records that let a later request continue from it."""
 
@@ -95,7 +95,7 @@ class ConversationStore:
         items = continuation.items
         if not parent:
             parent, items = self._share(owner, id_, items)
-        record = _Record(
+        record = _StoredReply(
             self._clock(), parent, bool(continuation.previous), items, continuation.output(reply)
         )
         return [_RECORDS.new(_key(owner, id_), record, owner)]

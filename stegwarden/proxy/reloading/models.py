@@ -10,7 +10,10 @@ _ROLES = [name for name in ModelSettings.__struct_fields__ if name != "timeout"]
 
 
 class SharedModels:
-    """A policy's models. A changed one gets a new worker, so that traffic does not wait while it loads."""
+    """A policy's models, of which those that did not change are shared with the policy before it.
+
+    A changed one gets a new worker, so that traffic does not wait while it loads.
+    """
 
     def __init__(self, policy: Policy, before: "SharedModels | None" = None) -> None:
         fresh = ModelRegistry(policy.models)
