@@ -1,6 +1,7 @@
 """One request to a model, in any wire format."""
 
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Raw
@@ -31,6 +32,8 @@ class ModelCall:
         self.created = int(time.time())
         self.context = ""
         self.changed = False
+        self.added_tools: Sequence[bytes] | None = None
+        """The tools that items of the history add, as JSON arrays. None until the history has been read."""
         # Read now, since a fault in them must not first show once a reply has been paid for.
         self.stream = self.get("stream") is True
         self._model = self.get("model")

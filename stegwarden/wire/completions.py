@@ -92,8 +92,8 @@ class CompletionsFormat(ChatFormat):
             return {}
         return {"a prompt of token ids or embeddings": "unreadable"}
 
-    def has_provider_tools(self, call: ModelCall) -> bool:
-        return False
+    def provider_tools(self, call: ModelCall) -> list[str]:
+        return []
 
     def _choice(self, source: Json, turn: TurnTexts, call: ModelCall, structured: bool) -> Json:
         choice = {"text": source["text"] or ""}

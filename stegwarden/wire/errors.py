@@ -1,6 +1,10 @@
 """The errors that agents are sent, and those that reading a body raises."""
 
+import re
+
 from stegwarden.wire.codec import Json
+
+_IS_NAME = re.compile(r"[a-z][a-z0-9_.]{0,63}").fullmatch
 
 
 class ApiError(Exception):
@@ -35,6 +39,21 @@ def unreadable_request(error: Exception) -> ApiError:
     if isinstance(error, RecursionError):
         cause = "it is nested too deeply"
     return ApiError(400, "invalid_request", f"stegwarden cannot read this request: {cause}")
+
+
+def safe_name(name: object) -> str:
+    """The name of a type or a field, if it looks like one. Only such a name is quoted, or used as a label."""
+    return name if type(name) is str and _IS_NAME(name) else "other"
+
+
+def provider_tools_refused(kinds: list[str]) -> ApiError:
+    names = ", ".join(f"`{name}`" for name in list(dict.fromkeys(map(safe_name, kinds)))[:8])
+    return ApiError(
+        400,
+        "unsupported_by_policy",
+        f"The policy refuses tools that the provider runs, since it cannot check their calls: {names}. "
+        'Turn them off in the client. For `web_search` in Codex, set web_search = "disabled".',
+    )
 
 
 def uninspectable(field: str) -> ApiError:

@@ -9,7 +9,7 @@ from msgspec import Raw, Struct
 
 from stegwarden.wire import sse
 from stegwarden.wire.call import ModelCall
-from stegwarden.wire.codec import Json, decode, encode
+from stegwarden.wire.codec import Json, decode, encode, objects_in
 from stegwarden.wire.errors import ApiError
 from stegwarden.wire.history import HistoryItem
 from stegwarden.wire.stream import StreamReader, StreamWriter
@@ -80,11 +80,26 @@ class WireFormat(ABC):
         """The fields by which text would pass unseen, each with the reason that it is counted under."""
 
     @abstractmethod
+    def tools_added_by(self, item: Json) -> list[Any]:
+        """The definitions of the tools that one item of the history offers, from there on."""
+
+    @abstractmethod
     def tools(self, call: ModelCall) -> list[Tool]: ...
 
     @abstractmethod
+    def provider_tools(self, call: ModelCall) -> list[str]:
+        """The type of each offered tool that the provider runs, whose calls never cross the proxy."""
+
     def has_provider_tools(self, call: ModelCall) -> bool:
-        """Whether it offers a tool that the provider runs, whose calls never cross the proxy."""
+        return bool(self.provider_tools(call))
+
+    def _definitions(self, call: ModelCall) -> list[Json]:
+        """Those of all the tools on offer, whether in `tools` or in the history."""
+        if call.added_tools is None:
+            items = objects_in([decode(raw) for raw in self.history(call)])
+            call.added_tools = [encode(tools) for item in items if (tools := self.tools_added_by(item))]
+        lists = [call.get("tools"), *map(decode, call.added_tools)]
+        return [tool for tools in lists for tool in objects_in(tools)]
 
     @abstractmethod
     def output_format(self, call: ModelCall) -> Json | None:

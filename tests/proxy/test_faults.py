@@ -106,7 +106,10 @@ async def until(condition):
 def error_in(reply, wire):
     """The code of an error that the wire format's clients raise, whether as a status or as a last event."""
     if reply.status == 200:
-        *_, last, end = reply.data.split(b"\n\n")
+        *earlier, last, end = reply.data.split(b"\n\n")
+        if wire == "responses":
+            assert last.startswith(b"event: response.failed\n")
+            last = earlier[-1]
         assert end == b"" and last.startswith(b"event: error\n") == (wire in ("responses", "messages"))
     error = json.loads(last.split(b"data: ")[1] if reply.status == 200 else reply.data)
     assert wire != "messages" or error["type"] == "error"

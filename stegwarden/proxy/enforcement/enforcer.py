@@ -9,7 +9,7 @@ from stegwarden.proxy.exchange import Exchange
 from stegwarden.proxy.inspection.inspector import Inspector, ModelExchange
 from stegwarden.proxy.services import Services
 from stegwarden.wire.codec import MALFORMED
-from stegwarden.wire.errors import ApiError, uninspectable, unreadable_request
+from stegwarden.wire.errors import provider_tools_refused, uninspectable, unreadable_request
 from stegwarden.wire.format import WireFormat
 
 
@@ -26,13 +26,12 @@ class Enforcer:
             call = asked.call
             remember = self._conversations.resume(call, wire_format, exchange.caller.owner)
             _refuse_uninspectable(asked)
-            if call.checked_only and wire_format.has_provider_tools(call):
-                raise ApiError(
-                    400, "unsupported_by_policy", "The policy refuses tools that the provider runs."
-                )
             wire_format.forbid_storing(call)
             delivery = Delivery(self._inspector, asked, remember)
             await self._inspector.inspect_request(asked)
+            # This comes after the history has been read, since its items may add tools.
+            if call.checked_only and (kinds := wire_format.provider_tools(call)):
+                raise provider_tools_refused(kinds)
         except MALFORMED as error:
             raise unreadable_request(error) from None
         return await delivery.serve()

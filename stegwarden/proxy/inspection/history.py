@@ -24,13 +24,14 @@ from stegwarden.state.records import RecordType
 from stegwarden.telemetry.metrics import Metrics
 from stegwarden.wire.call import ModelCall
 from stegwarden.wire.codec import decode, encode, hides_nothing
-from stegwarden.wire.errors import uninspectable
+from stegwarden.wire.errors import TooLarge, uninspectable
 from stegwarden.wire.format import WireFormat
 
 RECENT = (3, 16)
 """How far back to look for a known item, before looking everywhere. Most requests add two items."""
 CACHE_BYTES = 24 * 2**20
 ENTRY_BYTES = 350
+MAX_TOOL_ITEMS = 1000
 _INSPECTED = RecordType("place ", tuple[int, ...])
 """Tells other replicas that an item has been inspected, and which of its messages were withheld."""
 
@@ -57,6 +58,8 @@ class _Checkpoint(Struct, frozen=True):
     """The last checkpoint before this one that has an edit."""
     size: int = 0
     """The bytes of text that this one adds to the cache."""
+    tools: tuple[bytes, ...] = ()
+    """Those that the items so far have added, as a JSON array for each such item."""
 
 
 class _Request(Struct, frozen=True):
@@ -102,6 +105,7 @@ class HistoryInspector:
         for key, checkpoint in learnt.items():
             self._cache.checkpoints[key] = checkpoint
 
+        call.added_tools = last.tools
         peer = last.peer
         if edits := _edits(last):
             kept: list[Any] = list(items)
@@ -181,9 +185,16 @@ class HistoryInspector:
             withheld = tuple(number for number, text in enumerate(delivered) if text is None)
             edit = _Edit(index, encode(item.top[0]) if item.top else None, withheld)
         size = len((edit and edit.data) or b"") + (len(peer.text) if peer and peer is not last.peer else 0)
-        if not (edit or last.size) and peer is last.peer and lost_reasoning == last.lost_reasoning:
+        tools = last.tools
+        if type(value) is dict and (added := request.wire_format.tools_added_by(value)):
+            if len(tools) == MAX_TOOL_ITEMS:
+                raise TooLarge(f"over {MAX_TOOL_ITEMS:,} of its items add tools")
+            tools += (encode(added),)
+            size += len(tools[-1]) + 8 * len(tools)
+        if not (edit or size or last.size) and peer is last.peer and lost_reasoning == last.lost_reasoning:
             return last
-        return _Checkpoint(last.policy, edit, peer, lost_reasoning, last if last.edit else last.earlier, size)
+        earlier = last if last.edit else last.earlier
+        return _Checkpoint(last.policy, edit, peer, lost_reasoning, earlier, size, tools)
 
     def _recall(self, message: Message) -> tuple[str | None, list[Receipt]] | None:
         """What becomes of a message that the model has read already, or None if a rule now blocks it."""

@@ -1,7 +1,7 @@
 """The requests and replies of Anthropic's Messages API."""
 
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from msgspec import Raw
 
@@ -10,8 +10,9 @@ from stegwarden.wire.anthropic.errors import error_body
 from stegwarden.wire.anthropic.history import AnthropicItem
 from stegwarden.wire.anthropic.reply import THINKING, join_texts, rebuild_blocks
 from stegwarden.wire.anthropic.stream import AnthropicReader, AnthropicWriter
+from stegwarden.wire.anthropic.tools import CLIENT_TOOLS, added_tools
 from stegwarden.wire.call import ModelCall
-from stegwarden.wire.codec import Json, counts, objects_in, plain
+from stegwarden.wire.codec import Json, counts, plain
 from stegwarden.wire.errors import ApiError, UpstreamFailed
 from stegwarden.wire.format import Tool, WireFormat
 from stegwarden.wire.reasoning import spent_on_reasoning, without_thinking
@@ -19,7 +20,6 @@ from stegwarden.wire.stream import StreamReader, StreamWriter
 from stegwarden.wire.texts import TurnTexts
 
 _KEPT_BY_PROVIDER = ("thread", "compaction")
-_CLIENT_TOOLS = ("custom", "bash_", "text_editor_", "computer_", "browser_", "memory_", "wait_")
 _CUT_SHORT = ("max_tokens", "model_context_window_exceeded", "refusal")
 _STOPS = ("end_turn", "stop_sequence", "tool_use", "pause_turn", "schema_enforcement_failed", *_CUT_SHORT)
 
@@ -60,15 +60,17 @@ class AnthropicFormat(WireFormat):
             return {"x-api-key": key}
         return super().key_header(key, sent)
 
+    def tools_added_by(self, item: Json) -> list[Any]:
+        return added_tools(item)
+
     def tools(self, call: ModelCall) -> list[Tool]:
-        named = (tool for tool in objects_in(call.get("tools")) if type(tool.get("name")) is str)
+        named = (tool for tool in self._definitions(call) if type(tool.get("name")) is str)
         return [Tool(tool["name"], tool.get("input_schema")) for tool in named]
 
-    def has_provider_tools(self, call: ModelCall) -> bool:
-        kinds = (tool.get("type") or "custom" for tool in call.get("tools") or ())
-        return bool(call.get("mcp_servers") or call.get("container")) or not all(
-            kind.startswith(_CLIENT_TOOLS) for kind in kinds
-        )
+    def provider_tools(self, call: ModelCall) -> list[str]:
+        kinds = (str(tool.get("type") or "custom") for tool in self._definitions(call))
+        fields = [key for key in ("mcp_servers", "container") if call.get(key)]
+        return fields + [kind for kind in kinds if not kind.startswith(CLIENT_TOOLS)]
 
     def output_format(self, call: ModelCall) -> Json | None:
         return (call.get("output_config") or {}).get("format") or call.get("output_format") or None

@@ -21,6 +21,8 @@ _DELTAS = {
     "input_json_delta": ("partial_json", "input"),
 }
 _ENDING = ("stop_reason", "stop_sequence", "stop_details", "container")
+_BESIDE_DELTA = ("context_management", "input_transformations")
+_SUMMARY = ("content", "encrypted_content")
 
 
 class AnthropicReader(StreamReader):
@@ -29,41 +31,64 @@ class AnthropicReader(StreamReader):
     def __init__(self) -> None:
         super().__init__()
         self._message: Json = {}
-        self._blocks: dict[int, Json] = {}
+        self._blocks: list[Json] = []
+        self._places: dict[int, int] = {}
+        """For an index in the stream, the place of its block."""
         self._pieces: dict[tuple[int, str], list[str]] = defaultdict(list)
+        self._incomplete: set[int] = set()
 
     def _read(self, event: Json) -> None:
         kind = event.get("type")
-        delta = event.get("delta") or {}
         if kind == "error" or event.get("error"):
             raise UpstreamFailed(mended(event.get("error")))
-        if kind == "message_start":
-            self._message = event["message"]
+        if kind == "content_block_delta":
+            self._read_delta(self._places[event["index"]], event["delta"])
+        elif kind == "message_start":
+            self._message |= event["message"]
         elif kind == "content_block_start":
-            if event["index"] in self._blocks:
+            if event["index"] in self._places:
                 raise ValueError("a block began twice")
-            self._blocks[event["index"]] = event["content_block"]
+            self._places[event["index"]] = len(self._blocks)
+            self._blocks.append(event["content_block"])
+        elif kind == "content_block_stop":
+            if event.get("incomplete"):  # The next block takes its index.
+                self._incomplete.add(self._places.pop(event["index"]))
         elif kind == "message_delta":
             usage = {key: count for key, count in (event.get("usage") or {}).items() if count is not None}
-            self._message |= {key: delta[key] for key in _ENDING if key in delta}
-            self._message["usage"] = (self._message.get("usage") or {}) | usage
-        elif kind == "content_block_delta" and delta["type"] == "citations_delta":
-            block = self._blocks[event["index"]]
+            usage = (self._message.get("usage") or {}) | usage
+            self._message |= {key: event[key] for key in _BESIDE_DELTA if event.get(key) is not None}
+            self._message |= (event.get("delta") or {}) | {"usage": usage}
+        elif kind not in ("ping", "message_stop"):
+            self._message[f"event.{kind}"] = True  # `rebuild` counts it, as it does any unknown field.
+
+    def _read_delta(self, place: int, delta: Json) -> None:
+        kind = delta["type"]
+        block = self._blocks[place]
+        if kind in _DELTAS:
+            source, key = _DELTAS[kind]
+            self._pieces[place, key].append(delta[source])
+        elif kind == "citations_delta":
             block["citations"] = block.get("citations") or []
             block["citations"].append(delta["citation"])
-        elif kind == "content_block_delta" and delta["type"] in _DELTAS:
-            source, key = _DELTAS[delta["type"]]
-            self._pieces[event["index"], key].append(delta[source])
+        elif kind == "compaction_delta":  # It holds the whole summary.
+            block |= {key: delta[key] for key in _SUMMARY if key in delta}
+        else:
+            block["type"] = kind  # Part of the block is unknown, so `rebuild` must not take it for whole.
 
     def _reply(self) -> Json:
         if not self._message.get("stop_reason"):
             raise ValueError("the stream ended before its reply did")
-        for (index, key), parts in self._pieces.items():
+        for (place, key), parts in self._pieces.items():
             if text := "".join(parts):
-                block = self._blocks[index]
+                block = self._blocks[place]
                 block[key] = text if key == "input" else (block.get(key) or "") + text
-        content = [*(self._message.get("content") or ()), *self._blocks.values()]
-        whole: Json = mended(self._message | {"content": content})
+        # Unfinished text is still text, but an unfinished call must never be run.
+        blocks = (
+            block
+            for place, block in enumerate(self._blocks)
+            if place not in self._incomplete or block["type"] == "text"
+        )
+        whole: Json = mended(self._message | {"content": [*(self._message.get("content") or ()), *blocks]})
         return whole
 
 
@@ -92,8 +117,11 @@ def _events(reply: Json) -> Iterator[Json]:
     for index, block in enumerate(reply["content"]):
         start = dict(block)
         deltas = []
+        if block["type"] == "compaction":
+            start |= dict.fromkeys(_SUMMARY)
+            deltas.append({"type": "compaction_delta"} | {key: block.get(key) for key in _SUMMARY})
         for kind, (source, key) in _DELTAS.items():
-            if key in block:
+            if key in block and block["type"] != "compaction":
                 start[key], text = ({}, encode(block[key]).decode()) if key == "input" else ("", block[key])
                 deltas.append({"type": kind, source: text})
         if block["type"] == "text":
@@ -105,5 +133,6 @@ def _events(reply: Json) -> Iterator[Json]:
             yield {"type": "content_block_delta", "index": index, "delta": delta}
         yield {"type": "content_block_stop", "index": index}
     ending = {key: reply[key] for key in _ENDING if key in reply}
-    yield {"type": "message_delta", "delta": ending, "usage": reply["usage"]}
+    beside = {key: reply[key] for key in _BESIDE_DELTA if key in reply}
+    yield {"type": "message_delta", "delta": ending, "usage": reply["usage"], **beside}
     yield {"type": "message_stop"}

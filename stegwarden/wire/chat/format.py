@@ -1,9 +1,10 @@
 """The requests and replies of Chat Completions."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from msgspec import Raw
 
+from stegwarden.wire.anthropic.tools import added_tools
 from stegwarden.wire.call import ModelCall
 from stegwarden.wire.chat.history import REASONING_BLOCKS, REASONING_TEXT, ChatItem
 from stegwarden.wire.chat.reply import rebuild_message, thought_signature
@@ -56,15 +57,19 @@ class ChatFormat(WireFormat):
     def uninspectable_fields(self, call: ModelCall) -> dict[str, str]:
         return {"audio": "audio"} if call.get("audio") or "audio" in (call.get("modalities") or ()) else {}
 
+    def tools_added_by(self, item: Json) -> list[Any]:
+        """Some servers take `tools` in a system message, and gateways take Anthropic's blocks."""
+        return objects_in(item.get("tools")) + added_tools(item)
+
     def tools(self, call: ModelCall) -> list[Tool]:
-        offered = objects_in(call.get("tools")) + objects_in(call.get("functions"))
+        offered = self._definitions(call) + objects_in(call.get("functions"))
         specs = objects_in([tool.get("function") or tool.get("custom") or tool for tool in offered])
         return [Tool(spec["name"], spec.get("parameters")) for spec in specs if type(spec.get("name")) is str]
 
-    def has_provider_tools(self, call: ModelCall) -> bool:
-        return call.get("web_search_options") is not None or any(
-            tool.get("type", "function") not in ("function", "custom") for tool in call.get("tools") or ()
-        )
+    def provider_tools(self, call: ModelCall) -> list[str]:
+        kinds = (str(tool.get("type", "function")) for tool in self._definitions(call))
+        fields = ["web_search_options"] if call.get("web_search_options") is not None else []
+        return fields + [kind for kind in kinds if kind not in ("function", "custom")]
 
     def output_format(self, call: ModelCall) -> Json | None:
         asked = call.get("response_format") or {}

@@ -12,6 +12,7 @@ _GROWING = {
     *("arguments", "input", "text", "summary", "thinking", "signature", "name"),
 }
 _INDEXED = {"tool_calls", "reasoning_details", "thinking_blocks"}
+_TEXT_OF_CHOICE = ("delta", "message", "text")
 
 
 class _Text(list[str]):
@@ -30,13 +31,15 @@ class ChatReader(StreamReader):
         if event.get("error"):
             raise UpstreamFailed(mended(event["error"]))
         if event.get("usage"):
-            self._envelope["usage"] = event["usage"]
+            self._envelope |= event
         for part in event.get("choices") or ():
             index = part.get("index") or 0
             choice = self._choices.get(index) or self._choices.setdefault(index, {"message": {}})
             _merge(choice["message"], self._delta(part))
             if part.get("finish_reason"):
-                choice["finish_reason"] = part["finish_reason"]
+                # Servers put fields of their own in the last chunks, and `rebuild` is to count those.
+                self._envelope = event | self._envelope
+                choice |= {key: value for key, value in part.items() if key not in _TEXT_OF_CHOICE}
 
     def _delta(self, part: Json) -> Json:
         return part.get("delta") or {}
@@ -45,7 +48,8 @@ class ChatReader(StreamReader):
         choices = [self._choices[index] for index in sorted(self._choices)]
         if not choices or not (self.is_done or all("finish_reason" in choice for choice in choices)):
             raise ValueError("the stream ended before its reply did")
-        whole: Json = mended(self._envelope | {"choices": list(map(_finish, choices))})
+        envelope = {key: value for key, value in self._envelope.items() if value is not None}
+        whole: Json = mended(envelope | {"choices": list(map(_finish, choices))})
         return whole
 
 
@@ -58,8 +62,9 @@ def _merge(whole: Json, delta: Json) -> None:
             if not (key == "name" and text == [value]):  # Some servers repeat the name in every chunk.
                 text.append(value)
         elif key in _INDEXED:
+            entries = whole.get(key) or whole.setdefault(key, _Entries())
             for part in value:
-                _merge(_place(whole.setdefault(key, {}), part, key), part)
+                _merge(entries.continued_by(part, key), part)
         elif type(value) is dict:
             _merge(whole.setdefault(key, {}), value)
         elif type(value) is list:
@@ -68,28 +73,52 @@ def _merge(whole: Json, delta: Json) -> None:
             whole[key] = value
 
 
-def _place(parts: dict[Any, Json], part: Json, key: str) -> Json:
-    """The entry that a delta continues. With no index it is the last, unless a new id starts another."""
-    if key == "thinking_blocks" or part.get("data"):
-        last = next(reversed(parts.values()), None)
-        fresh = last is None or part.get("data") or last.get("data") or any(last.get("signature", ()))
-        return parts.setdefault(len(parts), {}) if fresh or last is None else last
-    if part.get("index") is not None:
-        return parts.setdefault((part["index"], key == "tool_calls" or part.get("type")), {})
-    return parts.setdefault(part.get("id") or next(reversed(parts), ""), {})
+class _Entries:
+    """The entries of a list that deltas add to, in the order in which they began."""
+
+    def __init__(self) -> None:
+        self.all: list[Json] = []
+        self._open: dict[Any, Json] = {}
+
+    def continued_by(self, part: Json, key: str) -> Json:
+        """With no index it is the entry with the delta's id, or else the last."""
+        last = self.all[-1] if self.all else None
+        if key == "thinking_blocks" or part.get("data"):
+            if last is None or part.get("data") or last.get("data") or any(last.get("signature", ())):
+                return self._begin()
+            return last
+        place = part.get("id")
+        if part.get("index") is not None:
+            place = part["index"], key == "tool_calls" or part.get("type")
+        elif not place:
+            return self._begin() if last is None else last
+        entry = self._open.get(place)
+        if entry is None or (key == "tool_calls" and _is_another_call(entry, part)):
+            entry = self._open[place] = self._begin()
+        return entry
+
+    def _begin(self) -> Json:
+        self.all.append({})
+        return self.all[-1]
 
 
-def _finish(value: Any, key: str = "") -> Any:
+def _is_another_call(call: Json, part: Json) -> bool:
+    """Some servers give every call index 0. Others give each piece of a call a new id, but no name."""
+    named = (part.get("function") or part.get("custom") or {}).get("name")
+    return bool(named and part.get("id") and call.get("id") and part["id"] != call["id"])
+
+
+def _finish(value: Any) -> Any:
     if type(value) is _Text:
         try:
             return "".join(value)
         except TypeError:  # Some deltas were lists of parts.
             return [part for piece in value for part in _as_parts(piece)]
+    if type(value) is _Entries:
+        return list(map(_finish, value.all))
     if type(value) is not dict:
         return value
-    if key in _INDEXED:
-        return [_finish(part) for part in value.values()]
-    return {name: _finish(member, name) for name, member in value.items()}
+    return {name: _finish(member) for name, member in value.items()}
 
 
 def _as_parts(content: Any) -> list[Any]:
@@ -134,7 +163,7 @@ class ChatWriter(StreamWriter):
         for key in sorted(message, key=lambda key: not key.startswith(("reasoning", "thinking"))):
             if message[key] is not None and message[key] != []:
                 value = message[key]
-                if key in _INDEXED:  # The SDK's stream helper needs an index on every entry of a list.
+                if key in _INDEXED or key == "images":  # The SDK's stream helper needs an index on each.
                     value = [entry | {"index": place} for place, entry in enumerate(value)]
                 yield self._chunk(index, {key: value})
         for place, call in enumerate(calls or ()):

@@ -1,6 +1,6 @@
 """The requests and replies of the Responses API."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from msgspec import Raw
 
@@ -14,19 +14,11 @@ from stegwarden.wire.responses.continuation import ResponsesContinuation
 from stegwarden.wire.responses.history import ResponsesItem
 from stegwarden.wire.responses.reply import rebuild_item
 from stegwarden.wire.responses.stream import ResponsesReader, ResponsesWriter
+from stegwarden.wire.responses.tools import added_tools, is_run_by_client, with_members
 from stegwarden.wire.stream import StreamReader, StreamWriter
 from stegwarden.wire.texts import TurnTexts
 
 _KEPT_BY_PROVIDER = ("previous_response_id", "conversation", "background", "prompt")
-_CLIENT_TOOLS = {
-    "function",
-    "custom",
-    "namespace",
-    "computer",
-    "computer_use_preview",
-    "local_shell",
-    "apply_patch",
-}
 _ENVELOPE = (
     *("id", "object", "created_at", "completed_at", "model", "service_tier", "store", "background"),
     *("temperature", "top_p", "top_logprobs", "max_output_tokens", "max_tool_calls", "parallel_tool_calls"),
@@ -73,19 +65,21 @@ class ResponsesFormat(WireFormat):
     def continuation(self, call: ModelCall) -> Continuation:
         return ResponsesContinuation(call, self.history(call)[1:])
 
+    def tools_added_by(self, item: Json) -> list[Any]:
+        return added_tools(item)
+
     def tools(self, call: ModelCall) -> list[Tool]:
-        offered = objects_in(call.get("tools"))
-        for tool in offered:  # A namespace holds more tools, and some gateways take Chat's spelling of one.
-            offered += objects_in(tool.get("tools") or [tool.get("function")])
+        offered = with_members(self._definitions(call))
+        offered += objects_in([tool.get("function") for tool in offered])  # Some gateways take this spelling.
         named = (tool for tool in offered if type(tool.get("name")) is str and "tools" not in tool)
         return [Tool(tool["name"], tool.get("parameters")) for tool in named]
 
-    def has_provider_tools(self, call: ModelCall) -> bool:
-        return any(
-            tool["type"] not in _CLIENT_TOOLS
-            and (tool["type"], (tool.get("environment") or {}).get("type", "local")) != ("shell", "local")
-            for tool in call.get("tools") or ()
-        )
+    def provider_tools(self, call: ModelCall) -> list[str]:
+        offered = with_members(self._definitions(call))
+        subagents = call.get("multi_agent")
+        hosts_agents = subagents and not (type(subagents) is dict and subagents.get("enabled") is False)
+        fields = ["multi_agent"] if hosts_agents else []
+        return fields + [str(tool["type"]) for tool in offered if not is_run_by_client(tool)]
 
     def output_format(self, call: ModelCall) -> Json | None:
         asked: Json = (call.get("text") or {}).get("format") or {}

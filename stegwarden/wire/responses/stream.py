@@ -70,9 +70,17 @@ class ResponsesWriter(StreamWriter):
         return b"".join(map(self._frame, list(_events(reply))))
 
     def fail(self, error: ApiError) -> bytes:
-        """The API documents the flat fields. The SDK raises only if it also finds `error`."""
-        flat = {"type": "error", "code": error.code, "message": str(error), "param": None}
-        return self._frame(flat | error.body())
+        """The API documents the flat fields, and the SDK raises only if it also finds `error`.
+
+        Codex reads the cause, such as an overflow, from `response.failed` alone.
+        """
+        cause = {"code": error.code, "message": str(error)}
+        failed = self._in_progress | {"status": "failed", "error": cause}
+        events = (
+            {"type": "error", "param": None, **cause, **error.body()},
+            {"type": "response.failed", "response": failed},
+        )
+        return b"".join(map(self._frame, events))
 
     def _frame(self, event: Json) -> bytes:
         return sse.named(event | {"sequence_number": next(self._numbers)})
