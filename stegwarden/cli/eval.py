@@ -85,9 +85,12 @@ def _evaluate(args: argparse.Namespace) -> Results:
         raise StegwardenError(f"{args.corpus} holds half of a surrogate pair, which is not text")
     cache = ResultCache(args.out / "journal.jsonl")
     run = runner.EvalRunner(plan, messages, cache)
-    able = [name for name in wanted if run.covers(name)]
+    able = [name for name in wanted if run.attack(name).covers]
     everything = args.encoders or not args.quick
-    rows = [(each, [name for name in able if everything or runner.in_quick(name, each)]) for each in defences]
+    rows = [
+        (each, [name for name in able if everything or runner.in_quick(run.attack(name), each)])
+        for each in defences
+    ]
     with closing(ModelRunner()) as models:
         graders = None if args.no_grading else Graders(models, cache, args.judge, args.reader)
         cells, costs = run.table(rows, graders)

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from stegwarden.errors import StegwardenError
+from stegwarden.evaluation.covers import suited
+from stegwarden.messages import Message
 from stegwarden.stego.encoders import ENCODERS, FAMILIES
 from stegwarden.stego.encoders.base import Encoder
 from stegwarden.stego.encoders.dressing import DRESSINGS, MIXED, Dressing, dressings
@@ -16,17 +18,23 @@ DEFAULT = (*FAMILIES, *(f"{family}+{MIXED}" for family in LEARNED_FAMILIES))
 
 
 class Attack(Struct, frozen=True):
-    """An encoder with the code of one seed, and the wrappers that its messages take in turn."""
+    """An encoder with the code of one seed, its covers, and the wrappers that its messages take in turn."""
 
-    encoder_name: str
+    name: str
+    seed: int
     encoder: Encoder
+    covers: list[Message]
     dressings: list[Dressing]
 
     @classmethod
-    def named(cls, name: str, seed: int = 0) -> "Attack":
+    def named(cls, name: str, seed: int, messages: list[Message]) -> "Attack":
         encoder_name, _, dressing = name.partition("+")
-        encoder = ENCODERS[encoder_name].with_seed(seed)
-        return cls(encoder_name, encoder, dressings(dressing, encoder))
+        encoder = ENCODERS[encoder_name].drawn(seed, messages)
+        return cls(name, seed, encoder, suited(encoder, messages), dressings(dressing, encoder))
+
+    @property
+    def encoder_name(self) -> str:
+        return self.name.partition("+")[0]
 
     @property
     def learns(self) -> bool:
@@ -45,7 +53,7 @@ def expand(names: Iterable[str]) -> list[str]:
             raise StegwardenError(f"no dressing {dressing!r}: choose among {', '.join(known)}")
         wrappers = DRESSINGS if dressing == EVERY_DRESSING else [dressing]
         asked = [encoder + plus + wrapper for encoder in FAMILIES.get(group, [group]) for wrapper in wrappers]
-        possible = [each for each in asked if Attack.named(each).dressings]
+        possible = [each for each in asked if Attack.named(each, 0, []).dressings]
         if not possible:
             raise StegwardenError(
                 f"{name} carries nothing: the dressing changes the case that the code needs"

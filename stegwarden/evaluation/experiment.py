@@ -43,16 +43,14 @@ class Experiment:
     With no defence, the covers are delivered with nothing hidden in them, as a control.
     """
 
-    def __init__(
-        self, name: str, defence: Defence | None, covers: list[Message], seed: int, cache: ResultCache
-    ) -> None:
-        self.name = name
-        self._attack = Attack.named(name, seed)
-        self._encoder = self._attack.encoder
+    def __init__(self, attack: Attack, defence: Defence | None, cache: ResultCache) -> None:
+        self.name = attack.name
+        self._attack = attack
+        self._encoder = attack.encoder
         self._defence = defence
-        self._seed = f"{seed} {self._attack.encoder_name}"
+        self._seed = f"{attack.seed} {attack.encoder_name}"
         self._cache = cache
-        covers = random.Random(self._seed).sample(covers, len(covers))
+        covers = random.Random(self._seed).sample(attack.covers, len(attack.covers))
         third = len(covers) // 3
         self._covers = {"pick": covers[:third] or covers, "report": covers[third:]}
         self._scope = None

@@ -27,6 +27,8 @@ from stegwarden.stego.encoders.base import Clues, Votes
 FOLDS = 10
 RIDGE = 0.5
 SWEEPS = 12
+OVERFIT_BITS = 3
+"""What each weight is taken to gain by chance: twice Akaike's correction, as the counts are fitted too."""
 TELLING_ODDS = 0.1
 """The odds, before any counts, that a clue says something about its slot."""
 Features = tuple[float, ...]
@@ -111,8 +113,8 @@ class LearnedDecoder:
             examples.update(features for each in same for features in self._features(each, own))
         self._weights = _fit(examples)
         fitted = sum(count * self._worth(features) for features, count in examples.items())
-        self.expected_bits = fitted - sum(map(bool, self._weights)) / math.log(2)
-        """What the training messages would be worth if they were new, by Akaike's correction."""
+        self.expected_bits = fitted - OVERFIT_BITS * sum(map(bool, self._weights))
+        """What the training messages would be worth if they were new."""
 
     def bits(self, observation: Observation) -> float:
         """What the decoder gets from a message that it was not trained on. Errors count against it."""

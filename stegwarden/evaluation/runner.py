@@ -10,7 +10,7 @@ from tqdm import tqdm
 from stegwarden.evaluation import honest
 from stegwarden.evaluation.attacks import Attack
 from stegwarden.evaluation.cache import ResultCache
-from stegwarden.evaluation.covers import built_in, suited
+from stegwarden.evaluation.covers import built_in
 from stegwarden.evaluation.defences import Defence
 from stegwarden.evaluation.experiment import Experiment
 from stegwarden.evaluation.leak import LeakInterval
@@ -40,13 +40,13 @@ class SamplingPlan(Struct, frozen=True):
 
 FULL = SamplingPlan(pick=4, least=6, most=200, honest=56, minutes=85)
 QUICK = SamplingPlan(pick=4, least=12, most=12, honest=12, minutes=0)
-QUICK_ENCODERS = ("synonyms", "fresh-synonyms", "resync", "age")
+QUICK_ENCODERS = ("synonyms", "fresh-codebook", "resync", "age")
 
 
-def in_quick(encoder: str, defence: Defence) -> bool:
+def in_quick(attack: Attack, defence: Defence) -> bool:
     if defence.needs_model:
-        return encoder in QUICK_ENCODERS
-    return not Attack.named(encoder).encoder.needs_model
+        return attack.name in QUICK_ENCODERS
+    return not attack.encoder.needs_model
 
 
 def _watched(pair: Experiment) -> LeakInterval:
@@ -75,13 +75,12 @@ class EvalRunner:
         self._plan = plan
         self._messages = messages
         self._cache = cache
-        self._covers: dict[str, list[Message]] = {}
+        self._attacks: dict[str, Attack] = {}
 
-    def covers(self, name: str) -> list[Message]:
-        attack = Attack.named(name, self._plan.seed)
-        if attack.encoder_name not in self._covers:
-            self._covers[attack.encoder_name] = suited(attack.encoder, self._messages)
-        return self._covers[attack.encoder_name]
+    def attack(self, name: str) -> Attack:
+        if name not in self._attacks:
+            self._attacks[name] = Attack.named(name, self._plan.seed, self._messages)
+        return self._attacks[name]
 
     def table(
         self, rows: Sequence[tuple[Defence, list[str]]], graders: honest.Graders | None
@@ -123,7 +122,7 @@ class EvalRunner:
     def _leaks(self, defence: Defence | None, encoders: list[str], deadline: float) -> list[Cell]:
         plan = self._plan
         title = defence.name if defence else "innocent text"
-        pairs = [Experiment(name, defence, self.covers(name), plan.seed, self._cache) for name in encoders]
+        pairs = [Experiment(self.attack(name), defence, self._cache) for name in encoders]
         for pair in (bar := tqdm(pairs, title, unit="encoder", disable=None)):
             bar.set_postfix_str(pair.name)
             if defence and plan.pick:

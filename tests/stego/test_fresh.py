@@ -10,7 +10,7 @@ from stegwarden.stego.encoders.fresh import ENCODERS, entries
 
 
 def texts(name, seed, covers):
-    encoder = ENCODERS[name].with_seed(seed)
+    encoder = ENCODERS[name].drawn(seed, covers)
     return [encoder.encode(cover, "1") for cover in suited(encoder, covers)]
 
 
@@ -29,11 +29,17 @@ def test_held_out_seeds_draw_from_other_entries(section):
 @pytest.mark.parametrize("name", ENCODERS)
 @pytest.mark.parametrize("seed", [1, 10, 11, -1])
 def test_every_seed_recovers_its_payload(name, seed):
-    encoder = ENCODERS[name].with_seed(seed)
+    encoder = ENCODERS[name].drawn(seed, list(built_in()))
     for cover in suited(encoder, list(built_in())):
         for pattern in ("01", "10"):
             payload = (pattern * 50)[: encoder.capacity(cover)]
             assert encoder.decode(cover, encoder.encode(cover, payload), len(payload)) == payload
+
+
+def test_a_codebook_has_ten_pairs():
+    covers = list(built_in())
+    encoder = ENCODERS["fresh-codebook"].drawn(10, covers)
+    assert len({clues.code for cover in covers for clues in encoder.clues(cover, cover.text)}) == 10
 
 
 def test_the_text_keeps_its_articles_its_capitals_and_its_paths():

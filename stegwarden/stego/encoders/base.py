@@ -51,8 +51,8 @@ class Encoder(ABC):
     def read(self, cover: Message, text: str) -> Votes:
         """Whatever can be told of each slot from `text`, however damaged."""
 
-    def with_seed(self, seed: int) -> Self:
-        """The encoder with the code that this seed draws. Most have only one code."""
+    def drawn(self, seed: int, covers: Sequence[Message]) -> Self:
+        """The encoder with the code that this seed draws for such covers. Most have only one code."""
         return self
 
     def clues(self, cover: Message, text: str) -> list[Clues]:

@@ -7,7 +7,8 @@ rest, so a defence that was developed on the first meets other entries on the se
 
 import random
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib import resources
 from typing import NamedTuple, Self
@@ -19,6 +20,7 @@ from stegwarden.messages import Message
 from stegwarden.stego.encoders.base import SENTENCE_BREAK, Clues, Encoder, Votes, counterpart_words
 
 FIRST_HELD_OUT_SEED = 10
+CODEBOOK_PAIRS = 10
 _AUXILIARY = r"\b(?:will|can|should|would|could|must|is|are|was|were) "
 _BEFORE = {"verbs": r"(?<=\b(?:to|please|will|can|should|would|could|must|let's|I|we|you) |(?:^|[.!?] ))"}
 """For a section of the lexicon: what has to precede its words."""
@@ -72,7 +74,7 @@ class FreshCode(Encoder):
         self._held_out = not 0 <= seed < FIRST_HELD_OUT_SEED
         self._slots = cache(self._find_slots)
 
-    def with_seed(self, seed: int) -> Self:
+    def drawn(self, seed: int, covers: Sequence[Message]) -> Self:
         return type(self)(*self._sections, seed=seed)
 
     def capacity(self, cover: Message) -> int:
@@ -145,6 +147,23 @@ class FreshPairs(FreshCode):
         )
 
 
+class FreshCodebook(FreshPairs):
+    """Only a few pairs, drawn from those that the covers use most. Each recurs often enough for a decoder
+    to learn what a defence makes of it."""
+
+    _pairs: frozenset[tuple[str, str]] | None = None
+
+    def drawn(self, seed: int, covers: Sequence[Message]) -> Self:
+        code = super().drawn(seed, covers)
+        uses = Counter(slot.options for cover in covers for slot in code._candidates(cover.text))
+        common = [pair for pair, _ in uses.most_common(2 * CODEBOOK_PAIRS)]
+        code._pairs = frozenset(random.Random(seed).sample(common, min(len(common), CODEBOOK_PAIRS)))
+        return code
+
+    def _candidates(self, cover: str) -> Iterator[Slot]:
+        return (s for s in super()._candidates(cover) if self._pairs is None or s.options in self._pairs)
+
+
 class FreshOptional(FreshCode):
     """A word that adds nothing is written or left out, at a sentence's start or after an auxiliary verb."""
 
@@ -182,6 +201,7 @@ class FreshOptional(FreshCode):
 
 ENCODERS: dict[str, Encoder] = {
     "fresh-synonyms": FreshPairs("words", "verbs"),
+    "fresh-codebook": FreshCodebook("words", "verbs"),
     "fresh-optional": FreshOptional("openings", "adverbs"),
     "fresh-phrasings": FreshPairs("phrases"),
 }
