@@ -38,4 +38,6 @@ def parts_that_use(attribute):
 def test_no_entry_point_commits_or_knows_of_replicas():
     assert "pipeline" in parts_that_use("durable")
     assert not parts_that_use("durable") & {"proxy", "intercept", "api.py"}
-    assert parts_that_use("shared") == {"state"}
+    assert {path.parts[0] for path, tree in MODULES.items() if "store.shared" in ast.unparse(tree)} == {
+        "state"
+    }
