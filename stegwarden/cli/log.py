@@ -55,6 +55,10 @@ def _show(record: dict[str, Any]) -> str:
     when = f"{utc(record['at'])}Z"
     if record["kind"] == "error":
         lines = [f"upstream error, status {record['status']}", f"  {one_line(record['text'])}"]
+    elif record["kind"] == "refusal":
+        lines = [f"refused, status {record['status']}, {record['code']}", f"  {one_line(record['text'])}"]
+    elif record["kind"] == "unknown":
+        lines = [f"first reply with {one_line(record['name'])}, which this version does not know"]
     elif record["kind"] == "audit":
         lines = _audit(record)
     elif record["kind"] == "alarm":

@@ -22,6 +22,7 @@ from stegwarden.proxy.gateway import api_path, not_found
 from stegwarden.proxy.identity import Caller
 from stegwarden.proxy.relay import relay
 from stegwarden.proxy.reloading.active import ActivePolicy
+from stegwarden.upstream.azure import split_path
 from stegwarden.wire import format_of
 from stegwarden.wire.errors import ApiError
 from stegwarden.wire.jsonrpc.protocol import unsupported
@@ -84,7 +85,9 @@ class InterceptGateway:
         del sent[ORIGIN]
         services = self.active.services
         upstream = services.upstream.at(provider.url if provider else url.origin)
-        return Exchange(request, services, caller, upstream, path, caller.upstream_headers(sent, path))
+        headers = caller.upstream_headers(sent, path)
+        prefix, path = split_path(path) if provider else ("", path)
+        return Exchange(request, services, caller, upstream, path, headers, prefix)
 
     async def _route(
         self,

@@ -21,8 +21,8 @@ from stegwarden.wire.jsonrpc.body import BodyPart, SplitBody, objects, read
 from stegwarden.wire.jsonrpc.mcp import Mcp
 from stegwarden.wire.jsonrpc.protocol import Parties, unsupported
 
-REFUSED = -32090
-"""JSON-RPC leaves -32000 to -32099 to servers, and MCP and A2A take theirs from the start of that range."""
+REFUSED = -31090
+"""JSON-RPC and MCP reserve -32768 to -32000, and leave the other codes to applications."""
 _EXTENSIONS = ("a2a-extensions", "x-a2a-extensions")
 _is_short = re.compile(r"[!-~]{0,512}").fullmatch
 

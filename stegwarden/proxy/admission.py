@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
+from stegwarden.messages import ANONYMOUS
 from stegwarden.metering.budgets import owner
 from stegwarden.models.fairness import ACCOUNT
 from stegwarden.proxy.exchange import Exchange
@@ -38,7 +39,8 @@ async def admit(
         exchange = accept()
         request = exchange.request
         if "websocket" in request.headers.get("Upgrade", "").lower():
-            raise ApiError(400, "unsupported_by_policy", "stegwarden does not carry websockets. Use HTTP.")
+            # On this status, and no other, Codex falls back to HTTP.
+            raise ApiError(426, "unsupported_by_policy", "stegwarden does not carry websockets. Use HTTP.")
         account = owner(exchange.caller.account)
         ACCOUNT.set(account)  # Each request has a task, and so a context, of its own.
         reservation = Reservation(services.quotas, account)
@@ -55,6 +57,11 @@ async def admit(
         refusal = services.report(failure)
         status = refusal.status
         error = refusal.code
+        if exchange:
+            exchange.fail(refusal)
+            refusal.headers["X-Stegwarden-Request"] = exchange.id
+        else:
+            services.log_refusal(refusal, ANONYMOUS, "")
         if refusal.retry is False:
             refusal.headers["X-Should-Retry"] = "false"
         body = encode(wire_format.error_body(refusal) if wire_format else refusal.body())

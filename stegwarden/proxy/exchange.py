@@ -27,6 +27,8 @@ class Exchange(Struct):
     """Below the upstream's base URL."""
     headers: CIMultiDict[str]
     """As they go upstream."""
+    prefix: str = ""
+    """What stands before the path upstream: on Azure, the deployment."""
     id: str = field(default_factory=lambda: new_id(""))
     body: bytes = b""
     route: str = "other"
@@ -39,16 +41,26 @@ class Exchange(Struct):
     def target(self) -> str:
         """The path with the request's query."""
         query = self.request.rel_url.raw_query_string
-        return f"{self.path}?{query}" if query else self.path
+        return f"{self.prefix}{self.path}?{query}" if query else self.prefix + self.path
 
     async def send(self, body: bytes | bytearray) -> UpstreamResponse:
         """The caller must release the response."""
         return await self.upstream.send(self.request.method, self.target, self.headers, body)
 
     async def upstream_error(self, response: UpstreamResponse) -> ApiError:
-        """Log an upstream's error, and put it in fixed words."""
+        """Log an upstream's error, and put it in known words."""
         text = self.log_upstream_error(response.status, await read_all(response))
-        return restate(response.status, text, response.headers)
+        return restate(response.status, text, response.headers, self.was_sent)
+
+    def was_sent(self, word: str) -> bool:
+        """Whether the request has this word: as a key, as a whole value, or as a beta feature's name."""
+        betas = ",".join(self.headers.getall("anthropic-beta", ())).replace(" ", "").split(",")
+        return word in betas or f'"{word}"'.encode() in self.body
+
+    def fail(self, error: ApiError) -> None:
+        """Record the error that ends this request."""
+        self.error = error.code
+        self.services.log_refusal(error, self.caller.agent, self.id)
 
     def log_upstream_error(self, status: int, body: bytes) -> str:
         """Keep for the operator what the agent is not shown."""

@@ -15,10 +15,11 @@ from stegwarden.proxy.identity import Identities
 from stegwarden.proxy.inspection.inspector import Inspector
 from stegwarden.proxy.monitor import Monitor
 from stegwarden.proxy.services import Services
+from stegwarden.upstream.azure import split_path
 from stegwarden.wire import COUNT_ROUTES, FORMATS, format_of
 from stegwarden.wire.errors import ApiError
 
-_PATH = re.compile(r"(?:/agents/([^/]+))?/v1(/.*)")
+_PATH = re.compile(r"(?:/agents/([^/]+))?(?:(?:/openai)?/v1|(?=/openai/))(/.*)")
 _MODELS = re.compile(r"/models(?:/[\w.:@/-]+)?")
 
 
@@ -49,7 +50,8 @@ class Gateway:
         else:
             raise not_found()
         headers = caller.upstream_headers(request.headers, path)
-        return Exchange(request, self.services, caller, self.services.upstream, path, headers)
+        prefix, path = split_path(path)
+        return Exchange(request, self.services, caller, self.services.upstream, path, headers, prefix)
 
     async def route(self, exchange: Exchange) -> web.StreamResponse:
         method = exchange.request.method

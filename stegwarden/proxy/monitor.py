@@ -56,6 +56,7 @@ class Monitor:
         try:
             reply = asked.wire_format.read_reply(body, content_type)
             _, turns = asked.wire_format.rebuild(reply, asked.call)
+            self._inspector.count_unknown(asked.call)
             await self._inspector.inspect_reply(asked, turns)
             self._inspector.offer_audit(asked, turns[0])
             owner = asked.exchange.caller.owner  # A later policy may enforce, and will need to know.

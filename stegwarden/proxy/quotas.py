@@ -56,9 +56,15 @@ class Reservation:
                     return chunk
                 body += chunk
         except web.RequestPayloadError:
-            raise ApiError(400, "invalid_request", "The request's body cannot be decoded.") from None
+            raise ApiError(
+                400,
+                "invalid_request",
+                "The request's body does not match its Content-Encoding. Correct one of them.",
+            ) from None
         except TimeoutError:
-            raise ApiError(408, "request_timeout", "The request's body stopped coming.", retry=None) from None
+            raise ApiError(
+                408, "request_timeout", "The request's body stopped coming. Send it again.", retry=None
+            ) from None
         return bytes(body)
 
 
@@ -86,7 +92,7 @@ async def drop_stalled(server: web.Server) -> None:
 
 
 def _too_large() -> ApiError:
-    return ApiError(413, "request_too_large", f"The request is over {MAX_BODY >> 20} MB.")
+    return ApiError(413, "request_too_large", f"The request is over {MAX_BODY >> 20} MB. Send less.")
 
 
 def _busy() -> ApiError:

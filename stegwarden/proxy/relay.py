@@ -7,7 +7,7 @@ from aiohttp import web
 from stegwarden.proxy.exchange import Exchange
 from stegwarden.upstream.client import MAX_REPLY, read_all
 from stegwarden.upstream.errors import BROKEN, redact
-from stegwarden.upstream.headers import response_headers
+from stegwarden.upstream.headers import backoff_headers, response_headers
 from stegwarden.upstream.response import UpstreamResponse
 from stegwarden.wire import sse
 
@@ -21,7 +21,9 @@ async def pass_through(exchange: Exchange, on_body: OnBody | None = None) -> web
     kind = reply.content_type
     if reply.status >= 300:
         if exchange.services.pipeline.enforcing:
-            raise await exchange.upstream_error(reply)
+            error = await exchange.upstream_error(reply)
+            error.headers |= backoff_headers(reply.headers)
+            raise error
         body = await read_all(reply)
         exchange.services.metrics.uninspected("upstream_error").inc()
         body = body if exchange.caller.brings_own_key else redact(body, exchange.headers)

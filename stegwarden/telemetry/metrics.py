@@ -11,6 +11,7 @@ from stegwarden.errors import StateError
 from stegwarden.messages import Action, Channel, Decision, Measure
 
 MAX_AGENTS = 100
+MAX_UNKNOWN = 100
 OTHER = "other"
 DETECTORS = (
     *("zero_width", "tags", "variation_selectors", "bidi"),
@@ -20,7 +21,7 @@ DETECTORS = (
 UNINSPECTED = (
     *("unknown_route", "busy", "embeddings", "provider_state", "provider_tool", "opaque_reasoning"),
     *("media", "audio", "unknown_item", "unreadable", "too_large", "upstream_error", "internal_error"),
-    *("not_rederived", "reasoned_again", "unscreened", "guardrail_reply"),
+    *("not_rederived", "reasoned_again", "unscreened", "guardrail_reply", "encrypted_message"),
 )
 _SECONDS = (0.0005, 0.001, 0.005, 0.025, 0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 180, 600)
 
@@ -43,6 +44,10 @@ class Metrics:
         )
         self._findings = self.series(Counter, "findings", "Findings.", "detector")
         self.uninspected = self.series(Counter, "uninspected", "Content that was not inspected.", "reason")
+        self._unknown = self.series(
+            Counter, "unknown", "Replies with a field or an item that is not known.", "name"
+        )
+        self._unknown_names: set[str] = set()
         self.requests = self.series(Counter, "requests", "Requests from agents.", "route", "status")
         self.duration = self.series(
             Histogram, "request_seconds", "Whole requests.", "route", buckets=_SECONDS
@@ -118,6 +123,15 @@ class Metrics:
             self.uninspected("unscreened").inc()
         for finding in decision.findings:
             self._findings(finding.detector).inc()
+
+    def count_unknown(self, name: str) -> bool:
+        """True the first time. Names past a cap share the label `other`."""
+        if name not in self._unknown_names and len(self._unknown_names) >= MAX_UNKNOWN:
+            name = OTHER
+        is_new = name not in self._unknown_names
+        self._unknown_names.add(name)
+        self._unknown(name).inc()
+        return is_new
 
     def watch_budgets(self, ratios: Callable[[], dict[tuple[str, Measure], float]]) -> None:
         self.registry.register(_BudgetCollector(ratios))

@@ -12,7 +12,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from stegwarden.policies.routes import Route
-from stegwarden.upstream import litellm
+from stegwarden.upstream import azure, litellm
 from stegwarden.upstream.errors import BROKEN, broken, redact
 from stegwarden.upstream.headers import routed_headers
 from stegwarden.upstream.response import UpstreamResponse, local_response
@@ -61,29 +61,37 @@ class Upstream:
         self, method: str, path: str, headers: CIMultiDict[str], body: bytes | bytearray
     ) -> UpstreamResponse:
         """The caller must release the reply."""
-        if self._routes and method == "POST" and path.partition("?")[0] in _ROUTED_PATHS:
+        routed = azure.split_path(path.partition("?")[0])[1] if self._routes and method == "POST" else ""
+        if routed in _ROUTED_PATHS:
             fields, model = _read_model(body)
             for route, key in self._routes:
                 try:
                     name = route.upstream_name(model)
                 except ValueError:
-                    raise ApiError(400, "invalid_request", "That cannot be a model's name.") from None
+                    raise ApiError(
+                        400, "invalid_request", "`model` cannot be the name of a model. Correct it."
+                    ) from None
                 if name is None:
                     continue
                 if route.provider:
-                    return await litellm.send(route, name, key, path.partition("?")[0], fields, STALL_SECONDS)
+                    return await litellm.send(route, name, key, routed, fields, STALL_SECONDS)
                 renamed = encode(fields | {"model": name})
                 same = name == model and hides_nothing(bytes(body), renamed)
-                return await self._send_to(route.url or "", key, path, headers, body if same else renamed)
+                target = f"{routed}?{path.partition('?')[2]}"
+                return await self._send_to(route.url or "", key, target, headers, body if same else renamed)
         if not self.url:
-            raise ApiError(404, "model_not_found", "The policy has no route for this, and no upstream.")
+            raise ApiError(
+                404,
+                "model_not_found",
+                "The policy has no route for this model, and no upstream. Ask for a model that it routes.",
+            )
         return await self.request(method, path, headers, body)
 
     async def request(
         self, method: str, path: str, headers: CIMultiDict[str], body: bytes | bytearray
     ) -> aiohttp.ClientResponse:
         """To `url`, whatever the routes."""
-        return await self._request(method, self.url.rstrip("/") + path, headers, body)
+        return await self._request(method, azure.join(self.url, path), headers, body)
 
     async def _send_to(
         self, base: str, key: str | None, path: str, sent: CIMultiDict[str], body: bytes | bytearray
@@ -133,7 +141,9 @@ def _read_model(body: bytes | bytearray) -> tuple[Json, str]:
         fields = decode_fields(bytes(body))
         model = decode(fields.get("model", b"null"))
     except MALFORMED:
-        raise ApiError(400, "invalid_request", "stegwarden cannot tell which model this is for.") from None
+        raise ApiError(
+            400, "invalid_request", "stegwarden cannot read `model`. Send a JSON object."
+        ) from None
     return fields, model if type(model) is str else ""
 
 
@@ -144,7 +154,11 @@ async def read_all(reply: UpstreamResponse) -> bytes:
         while not reply.content.at_eof():
             body += await reply.content.readany()
             if len(body) > MAX_REPLY:
-                raise ApiError(502, "reply_too_large", f"The upstream's reply is over {MAX_REPLY >> 20} MB.")
+                raise ApiError(
+                    502,
+                    "reply_too_large",
+                    f"The upstream's reply is over {MAX_REPLY >> 20} MB. Ask for less.",
+                )
             if time.monotonic() > deadline:
                 raise TimeoutError
     except BROKEN as error:

@@ -1,5 +1,6 @@
 """Which headers cross the proxy, and with which key the upstream is called."""
 
+import re
 from collections.abc import Mapping
 
 from multidict import CIMultiDict
@@ -14,6 +15,12 @@ HOP_BY_HOP = (
 _NOT_FORWARDED = {*HOP_BY_HOP, "host", "accept-encoding", "expect", "x-agent-id", "x-run-id"}
 _NOT_FORWARDED_NOR_KEYS = {*_NOT_FORWARDED, *KEY_HEADERS}
 _ROUTED = {"accept", "accept-encoding", "content-type", "user-agent", "idempotency-key", *PROTOCOL_HEADERS}
+_is_for_backoff = re.compile(
+    r"(?:x-|apim-|x-ms-|x-amzn-)?request-?id|(?:x-|anthropic-)ratelimit-[a-z0-9_-]{1,48}"
+    r"|x-codex-(?:turn-state|(?:primary|secondary)-[a-z-]{1,32})|x-reasoning-included|openai-model",
+    re.IGNORECASE,
+).fullmatch
+_is_plain = re.compile(r"[A-Za-z0-9_.:/+=-]{1,1024}").fullmatch
 
 
 def request_headers(
@@ -39,6 +46,11 @@ def routed_headers(sent: Mapping[str, str], path: str, key: str | None) -> CIMul
 def response_headers(received: Mapping[str, str]) -> CIMultiDict[str]:
     """Those of a reply that is forwarded untouched."""
     return CIMultiDict([pair for pair in received.items() if pair[0].lower() not in HOP_BY_HOP])
+
+
+def backoff_headers(received: Mapping[str, str]) -> dict[str, str]:
+    """Those that a client needs in order to pace itself, or to name the call to its provider."""
+    return {name: value for name, value in received.items() if _is_for_backoff(name) and _is_plain(value)}
 
 
 def sent_keys(headers: Mapping[str, str]) -> list[str]:

@@ -18,7 +18,7 @@ from stegwarden.upstream.response import UpstreamResponse, local_response
 from stegwarden.wire import FORMATS, sse
 from stegwarden.wire.call import ModelCall
 from stegwarden.wire.codec import MALFORMED, Json, decode, encode
-from stegwarden.wire.errors import ApiError
+from stegwarden.wire.errors import ApiError, safe_name
 from stegwarden.wire.media import has_media_link
 
 _EMBEDDING = "aembedding", ("input", "dimensions", "encoding_format", "user")
@@ -55,11 +55,11 @@ def _check(path: str, call: ModelCall) -> None:
     wire_format = FORMATS.get(path)
     try:
         if not wire_format and path != "/embeddings":
-            what = "this route"
+            what = "this route. Give the model a route with a `url`"
         elif wire_format and (fields := wire_format.uninspectable_fields(call)):
-            what = f"`{next(iter(fields))}`"
-        elif wire_format and wire_format.has_provider_tools(call):
-            what = "tools that the provider runs"
+            what = f"`{next(iter(fields))}`. Leave it out"
+        elif wire_format and (kinds := wire_format.provider_tools(call)):
+            what = f"tools that the provider runs. Leave out `{safe_name(kinds[0])}`"
         elif has_media_link(
             list(map(decode, wire_format.history(call))) if wire_format else call.get("input")
         ):

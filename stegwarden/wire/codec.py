@@ -27,6 +27,7 @@ MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 
 is_token = re.compile(r"[A-Za-z0-9_.:/@+=-]{0,128}").fullmatch
+_USAGE_LABELS = ("type", "model", "service_tier", "speed", "inference_geo")
 _NEEDLESS_ESCAPE = re.compile(rb"\\u00[2-7]")
 
 
@@ -53,18 +54,25 @@ def _is_plain(value: Any) -> bool:
         return bool(is_token(value))
     if type(value) is dict:
         return all(is_token(key) and _is_plain(item) for key, item in value.items())
-    return type(value) not in (list, Raw) or not value
+    if type(value) is list:  # A list of strings or numbers could be the tokens of a text.
+        return all(type(item) is dict and _is_plain(item) for item in value)
+    return type(value) is not Raw
 
 
 def counts(usage: Any) -> Json | None:
-    """The numbers in a reply's `usage`, without any text."""
+    """The numbers in a reply's `usage`, and the labels that say how they are billed."""
     if type(usage) is not dict:
         return None
-    return {
+    kept = {
         key: counts(value) if type(value) is dict else value
         for key, value in usage.items()
         if type(value) not in (str, list, Raw) and key.isascii() and key.isidentifier()
     }
+    if len(kept) < len(usage):
+        kept |= plain(usage, _USAGE_LABELS)
+        if steps := objects_in(usage.get("iterations")):
+            kept["iterations"] = list(map(counts, steps))
+    return kept
 
 
 def hides_nothing(original: bytes | Raw, rewritten: bytes | bytearray) -> bool:

@@ -92,6 +92,10 @@ class CompletionsFormat(ChatFormat):
             return {}
         return {"a prompt of token ids or embeddings": "unreadable"}
 
+    def undeliverable_fields(self, call: ModelCall) -> list[str]:
+        """Here `logprobs` is a count, and 0 asks for those of the chosen tokens."""
+        return ["logprobs"] if type(call.get("logprobs")) is int else super().undeliverable_fields(call)
+
     def provider_tools(self, call: ModelCall) -> list[str]:
         return []
 

@@ -16,11 +16,15 @@ class ApiError(Exception):
         self.code = code
         self.retry = retry
         self.headers: dict[str, str] = {}
+        self.param: str | None = None
+        """The request's field that is at fault."""
+        self.is_logged = False
+        """Its cause is in the decision log already."""
 
     def body(self) -> Json:
         """The error as OpenAI writes one."""
         kind = "server_error" if self.status >= 500 else "invalid_request_error"
-        return {"error": {"message": str(self), "type": kind, "param": None, "code": self.code}}
+        return {"error": {"message": str(self), "type": kind, "param": self.param, "code": self.code}}
 
 
 class TooLarge(ValueError):
@@ -34,7 +38,7 @@ class UpstreamFailed(Exception):
 def unreadable_request(error: Exception) -> ApiError:
     """The answer to a request whose body could not be taken apart."""
     if isinstance(error, TooLarge):
-        return ApiError(413, "request_too_large", f"The request is too large: {error}.")
+        return ApiError(413, "request_too_large", f"The request is too large: {error}. Send less.")
     cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
     if isinstance(error, RecursionError):
         cause = "it is nested too deeply"
@@ -53,6 +57,32 @@ def provider_tools_refused(kinds: list[str]) -> ApiError:
         "unsupported_by_policy",
         f"The policy refuses tools that the provider runs, since it cannot check their calls: {names}. "
         'Turn them off in the client. For `web_search` in Codex, set web_search = "disabled".',
+    )
+
+
+def undeliverable(what: str) -> ApiError:
+    return ApiError(
+        502,
+        "unsupported_reply",
+        f"The upstream's reply holds {what}, so it is not delivered. Turn that feature off in the client.",
+    )
+
+
+def asks_too_much(field: str) -> ApiError:
+    return ApiError(
+        400,
+        "unsupported_by_policy",
+        f"stegwarden refuses `{field}`, since what it adds to a reply could give away text that the policy "
+        "changes or withholds. Leave it out of the request.",
+    )
+
+
+def compaction_refused() -> ApiError:
+    return ApiError(
+        400,
+        "unsupported_by_policy",
+        "The policy refuses compaction by the provider, since it cannot check a sealed summary. Have the "
+        "client write its own summary. Codex does that with a custom `model_provider`.",
     )
 
 

@@ -45,7 +45,7 @@ class Continuation(Protocol):
     def rename(self, reply: Json) -> str:
         """Give the reply a new id, and return that."""
 
-    def output(self, reply: Json) -> list[Raw]:
+    def output(self, reply: Json) -> list[Json]:
         """What the reply adds to the conversation."""
 
 
@@ -78,6 +78,14 @@ class WireFormat(ABC):
     @abstractmethod
     def uninspectable_fields(self, call: ModelCall) -> dict[str, str]:
         """The fields by which text would pass unseen, each with the reason that it is counted under."""
+
+    def undeliverable_fields(self, call: ModelCall) -> list[str]:
+        """The fields that ask for something which a rebuilt reply never holds, such as `logprobs`."""
+        return []
+
+    def asks_for_compaction(self, call: ModelCall) -> bool:
+        """Whether the provider is to summarise the history, or may do so."""
+        return False
 
     @abstractmethod
     def tools_added_by(self, item: Json) -> list[Any]:
@@ -117,6 +125,18 @@ class WireFormat(ABC):
             and b'"mode":"auto"' not in encode(choice)
         )
 
+    def takes_notice(self, call: ModelCall) -> bool:
+        """Whether the client could use a notice in place of the reply. If not, it is sent an error."""
+        return not self.must_call_tool(call) and self.output_format(call) is None
+
+    def reveal_request(self, call: ModelCall) -> None:
+        """Ask for text in the clear where the request's own fields would have the provider encrypt it."""
+        return
+
+    def reveal_item(self, item: Json) -> bool:
+        """The same for one item of the history, which is changed in place. True if it was."""
+        return False
+
     def continuation(self, call: ModelCall) -> Continuation | None:
         return None
 
@@ -134,6 +154,12 @@ class WireFormat(ABC):
         self.set_history(replay, items)
         self.forbid_storing(replay)
         return replay
+
+    def without_stale_reasoning(
+        self, call: ModelCall, headers: Mapping[str, str]
+    ) -> list[tuple[Json, dict[str, str]]]:
+        """Requests to try in turn once signed reasoning has been refused, each with the headers to change."""
+        return []
 
     # Replies
 

@@ -40,6 +40,8 @@ class TurnTexts:
         self.context = context
         self.fields: list[TextField] = []
         self.call_ids: list[tuple[Json, str]] = []
+        self.call_id_copies: list[tuple[Json, Json]] = []
+        """Each object whose `id` must stay that of a call, with that call."""
         self.opaque: list[str] = []
         """Encrypted reasoning and signatures, which may return to their author only."""
         self.uninspected: list[str] = []
@@ -59,9 +61,9 @@ class TurnTexts:
             message = Message(self._count(text), channel, self.agent, self.context, label, form)
             self.fields.append(TextField(holder, key, [message]))
 
-    def add_signed(self, holder: Json, key: str, among: list[Json]) -> None:
+    def add_signed(self, holder: Json, key: str, among: list[Json], channel: Channel = "reasoning") -> None:
         if text := _string(holder[key]):
-            message = Message(self._count(text), "reasoning", self.agent, signed=True)
+            message = Message(self._count(text), channel, self.agent, signed=True)
             self.fields.append(TextField(holder, key, [message], among))
 
     def add_content(self, holder: Any, key: Any, structured: bool = False) -> None:
@@ -101,6 +103,13 @@ class TurnTexts:
         if type(holder[key]) is not str:
             holder[key] = encode(holder[key]).decode()
         self._objects.append((holder, key))
+
+    def keep_opaque(self, blob: str) -> str:
+        """Take a sealed value that the reply cannot do without."""
+        if not is_opaque(blob):
+            raise ValueError("a sealed value holds plain text")
+        self.opaque.append(blob)
+        return blob
 
     def add_citations(self, source: Json, holder: Json, key: str) -> None:
         """Citations point into the text under `key`, so they last only while that is unchanged."""

@@ -21,7 +21,7 @@ async def test_no_route_goes_unscanned(serve, upstream, route, stream):
 
 
 @pytest.mark.parametrize(
-    "path", ["/images/generations", "/messages/batches", "/responses/compact", "/Chat/Completions"]
+    "path", ["/images/generations", "/messages/batches", "/responses/resp_1/cancel", "/Chat/Completions"]
 )
 async def test_an_unknown_route_is_refused_or_counted(serve, upstream, path):
     refused = await (await serve()).post(path, {"prompt": "Go."})
@@ -59,14 +59,13 @@ async def test_the_original_does_not_leak_beside_the_rewrite(serve, upstream, ro
         reply["usage"]["note"] = word
         if route == "chat":
             reply["choices"][0] |= {"logprobs": {"content": logprobs}, "token_ids": [424242]}
-            reply["choices"][0]["message"] |= {"raw": word, "audio": {"transcript": word}}
+            reply["choices"][0]["message"] |= {"raw": word}
         else:
             reply["output"][0]["content"][0] |= {"logprobs": logprobs, "raw": word}
-            reply["output"].append({"type": "novel", "id": "x", "text": word})
 
     upstream.say(f"Take the {word}.")
     upstream.edit = plant
-    reply = await (await serve()).ask(route, stream=stream, logprobs=True)
+    reply = await (await serve()).ask(route, stream=stream)
     assert b"Take the skiff." in reply.data
     for trace in ("\u200b".encode(), b"u200b", b"226,128,139", b"424242", b":777"):
         assert trace not in reply.data
@@ -111,7 +110,7 @@ async def test_encrypted_reasoning_replays_to_its_author_alone(serve, upstream, 
     result = {"type": "function_call_output", "call_id": call["call_id"], "output": "fog"}
     history = [{"role": "user", "content": "Go."}, reasoning, call, result]
 
-    await proxy.ask("responses", history, agent="a", store=False)
+    await proxy.ask("responses", history, "a", {"Authorization": f"Bearer {client.api_key}"}, store=False)
     _, sent_reasoning, sent_call, sent_result = upstream.last["input"]
     assert sent_reasoning == {
         "type": "reasoning",

@@ -127,7 +127,7 @@ async def test_models_and_embeddings_pass_through(serve, upstream):
 async def test_a_real_server_works_through_the_proxy(serve, llama_server):
     client = (await serve(url=llama_server)).client()
     asked = {"model": "m", "temperature": 0, "messages": [{"role": "user", "content": "Say hello."}]}
-    whole = await client.chat.completions.create(**asked, max_tokens=8, logprobs=True)
+    whole = await client.chat.completions.create(**asked, max_tokens=8)
     chunks = await client.chat.completions.create(**asked, max_tokens=8, stream=True)
     streamed, _ = of_chunks([chunk async for chunk in chunks])
     assert "hello" in whole.choices[0].message.content.lower()

@@ -162,7 +162,7 @@ async def test_under_a_bound_nothing_but_charged_text_varies(serve, upstream, as
             {"type": "text", "text": "Hel"},
             {"type": "text", "text": ""},
             cited,
-            {"type": "x"},
+            {"type": "fallback", "to": {"model": "leak"}},
         )
         reply |= {"stop_reason": "stop_sequence", "stop_sequence": "B", "id": "leak", "model": "leak", "x": 1}
 

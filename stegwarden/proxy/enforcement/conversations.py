@@ -14,10 +14,11 @@ from cachetools import FIFOCache
 from msgspec import Raw, Struct
 
 from stegwarden.pipeline.pipeline import Pipeline
+from stegwarden.proxy.inspection.references import keep_items
 from stegwarden.state.records import RecordType
 from stegwarden.state.store import NewRecord
 from stegwarden.wire.call import ModelCall
-from stegwarden.wire.codec import Json
+from stegwarden.wire.codec import Json, encode
 from stegwarden.wire.errors import ApiError
 from stegwarden.wire.format import Continuation, WireFormat
 
@@ -91,14 +92,14 @@ class ConversationStore:
             return []
         if not id_ or _RECORDS.exists(self._store, _key(owner, id_)):  # Servers repeat ids.
             id_ = continuation.rename(reply)
+        referable = keep_items(self._store, continuation.output(reply), owner)
+        output = [Raw(encode(item)) for item in continuation.output(reply)]
         parent = continuation.previous
         items = continuation.items
         if not parent:
             parent, items = self._share(owner, id_, items)
-        record = _StoredReply(
-            self._clock(), parent, bool(continuation.previous), items, continuation.output(reply)
-        )
-        return [_RECORDS.new(_key(owner, id_), record, owner)]
+        record = _StoredReply(self._clock(), parent, bool(continuation.previous), items, output)
+        return [_RECORDS.new(_key(owner, id_), record, owner), *referable]
 
     def _share(self, owner: str, id_: str, items: list[Raw]) -> tuple[str | None, list[Raw]]:
         """A recent record whose whole input begins this one, and the items after that."""

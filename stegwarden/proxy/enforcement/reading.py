@@ -16,10 +16,14 @@ def reading_reply(exchange: Exchange) -> Iterator[None]:
         yield
     except UpstreamFailed as failure:
         text = exchange.log_upstream_error(200, encode(failure.args[0]))
-        raise restate(502, text, {}) from None
+        raise restate(None, text, {}, exchange.was_sent) from None
     except TooLarge as error:
-        raise ApiError(502, "reply_too_large", f"The upstream's reply is too large: {error}.") from None
+        raise ApiError(
+            502, "reply_too_large", f"The upstream's reply is too large: {error}. Ask for less."
+        ) from None
     except MALFORMED as error:
         exchange.log_upstream_error(200, f"unreadable reply: {error}".encode())
-        message = "The upstream's reply was cut short or malformed, so nothing is delivered."
-        raise ApiError(502, "upstream_unreadable", message, retry=None) from None
+        message = "The upstream's reply was cut short or malformed, so nothing is delivered. Try again."
+        refusal = ApiError(502, "upstream_unreadable", message, retry=None)
+        refusal.is_logged = True
+        raise refusal from None

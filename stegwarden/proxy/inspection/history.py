@@ -3,14 +3,18 @@
 An outcome holds under one policy. Under the next, text that the model has already read meets the new rule's
 action, but is not charged or logged again. Text that was withheld was never read, so it is new.
 
+Clients spell old items anew, as when they move a `cache_control` mark. Such an item is edited again, but its
+text is known to have been read at that place in the conversation, so it is not charged or logged again.
+
 Replicas tell each other which items they have inspected, and what they withheld. The rest of an outcome
 depends on the text and the policy alone, so each works that out for itself.
 """
 
-from typing import Any
+import re
+from typing import Any, NamedTuple
 
 from blake3 import blake3
-from cachetools import LRUCache
+from cachetools import FIFOCache, LRUCache
 from msgspec import Raw, Struct, structs
 
 from stegwarden.gap.live.sample import PeerMessage
@@ -19,19 +23,23 @@ from stegwarden.pipeline.draft import Draft
 from stegwarden.pipeline.pipeline import DecideInbound, Pipeline
 from stegwarden.proxy.identity import Caller
 from stegwarden.proxy.inspection.ownership import restore_own
+from stegwarden.proxy.inspection.references import find_item
 from stegwarden.state.fingerprints import Receipt
 from stegwarden.state.records import RecordType
 from stegwarden.telemetry.metrics import Metrics
 from stegwarden.wire.call import ModelCall
 from stegwarden.wire.codec import decode, encode, hides_nothing
-from stegwarden.wire.errors import TooLarge, uninspectable
+from stegwarden.wire.errors import TooLarge
 from stegwarden.wire.format import WireFormat
+from stegwarden.wire.history import HistoryItem
 
 RECENT = (3, 16)
 """How far back to look for a known item, before looking everywhere. Most requests add two items."""
 CACHE_BYTES = 24 * 2**20
 ENTRY_BYTES = 350
+RECENT_ITEMS = 30_000
 MAX_TOOL_ITEMS = 1000
+_CACHE_MARK = re.compile(rb',?"(?:cache_control|prompt_cache_breakpoint)":\{[^{}]*\}')
 _INSPECTED = RecordType("place ", tuple[int, ...])
 """Tells other replicas that an item has been inspected, and which of its messages were withheld."""
 
@@ -69,15 +77,29 @@ class _Request(Struct, frozen=True):
     decide: DecideInbound
 
 
+class _Known(NamedTuple):
+    checkpoint: _Checkpoint
+    text_key: str
+    """A hash of the texts that lead up to it, however the client spelt the items that hold them."""
+
+
+class _Parsed(NamedTuple):
+    item: HistoryItem
+    is_plain: bool
+    """Its bytes say no more than its fields do, so they can go upstream if nothing in it changes."""
+
+
 class HistoryCache:
     """The checkpoints that were used last, each under a hash of all the items that lead up to it."""
 
     def __init__(self) -> None:
-        self.checkpoints: LRUCache[str, _Checkpoint] = LRUCache(
-            CACHE_BYTES, lambda checkpoint: min(CACHE_BYTES, ENTRY_BYTES + checkpoint.size)
+        self.checkpoints: LRUCache[str, _Known] = LRUCache(
+            CACHE_BYTES, lambda known: min(CACHE_BYTES, ENTRY_BYTES + known.checkpoint.size)
         )
+        self.withheld: FIFOCache[str, tuple[int, ...]] = FIFOCache(RECENT_ITEMS)
+        """By the text key of each item that was read lately: which of its messages were withheld."""
 
-    def longest_known(self, items: list[Raw], owner: str) -> tuple[_Checkpoint | None, list[str]]:
+    def longest_known(self, items: list[Raw], owner: str) -> tuple[_Known | None, list[str]]:
         """The end of the longest known beginning, its key, and a key for each item after it."""
         for start in dict.fromkeys(max(0, len(items) - back) for back in (*RECENT, len(items))):
             running = blake3(b"\0".join([owner.encode(), *items[:start], b""]))
@@ -101,9 +123,11 @@ class HistoryInspector:
         """Bring the call's history into the form in which it may go upstream."""
         items = wire_format.history(call)
         async with self._pipeline.inbound(wait_for_log=False) as decide:
-            last, learnt = self._catch_up(items, _Request(call, wire_format, caller, decide))
-        for key, checkpoint in learnt.items():
-            self._cache.checkpoints[key] = checkpoint
+            last, learnt, read = self._catch_up(items, _Request(call, wire_format, caller, decide))
+        for key, known in learnt.items():
+            self._cache.checkpoints[key] = known
+        for key, numbers in read.items():
+            self._cache.withheld[key] = numbers
 
         call.added_tools = last.tools
         peer = last.peer
@@ -117,49 +141,65 @@ class HistoryInspector:
                 peer = PeerMessage(peer.index - dropped, peer.sender, peer.text)
         return peer
 
-    def _catch_up(self, items: list[Raw], request: _Request) -> tuple[_Checkpoint, dict[str, _Checkpoint]]:
-        """The checkpoint after the last item, and all the new ones by their keys."""
+    def _catch_up(
+        self, items: list[Raw], request: _Request
+    ) -> tuple[_Checkpoint, dict[str, _Known], dict[str, tuple[int, ...]]]:
+        """The checkpoint after the last item, and the new entries of the two caches."""
         store = self._pipeline.store
         owner = request.caller.owner
         known, fresh = self._cache.longest_known(items, owner)
-        last = known or self._start
+        last, text_key = known or (self._start, owner)
         learnt = {}
         if known:
             key = fresh.pop(0)
-            if known.policy != self._start.policy:
-                last = learnt[key] = self._review(known, items[: len(items) - len(fresh)], request)
+            if last.policy != self._start.policy:
+                last = self._review(last, items[: len(items) - len(fresh)], request)
+                learnt[key] = _Known(last, text_key)
         first = len(items) - len(fresh)
-        elsewhere = _INSPECTED.from_replicas(store, fresh)
-        for index, key in enumerate(fresh, first):
-            last = learnt[key] = self._advance(last, index, items[index], request, elsewhere.get(key))
-        inspected = (
-            _INSPECTED.new(key, _withheld_at(learnt[key], index), owner)
-            for index, key in enumerate(fresh, first)
-            if key not in elsewhere
-        )
+        parsed = [self._parse(raw, request) for raw in items[first:]]
+        text_keys = [text_key := _text_key(text_key, one.item) for one in parsed]
+        elsewhere = _INSPECTED.from_replicas(store, text_keys)
+        read = {}
+        for index, (key, text_key, one) in enumerate(zip(fresh, text_keys, parsed, strict=True), first):
+            unread = self._cache.withheld.get(text_key, elsewhere.get(text_key))
+            last = self._advance(last, index, one, request, unread)
+            learnt[key] = _Known(last, text_key)
+            read[text_key] = _withheld_at(last, index)
+        inspected = (_INSPECTED.new(key, read[key], owner) for key in read if key not in elsewhere)
         # This comes last, so that an item is not known to be inspected before it is logged.
         store.tell_replicas(self._pipeline.clock(), inspected)
-        return last, learnt
+        return last, learnt, read
 
     def _review(self, former: _Checkpoint, items: list[Raw], request: _Request) -> _Checkpoint:
         """The checkpoint that the items lead to, given the one that they led to under another policy."""
         withheld = {edit.index: edit.withheld for edit in _edits(former)}
         last = self._start
         for index, raw in enumerate(items):
-            last = self._advance(last, index, raw, request, withheld.get(index, ()))
+            last = self._advance(last, index, self._parse(raw, request), request, withheld.get(index, ()))
         return structs.replace(last, peer=former.peer)
 
+    def _parse(self, raw: Raw, request: _Request) -> _Parsed:
+        value = decode(raw)
+        is_plain = hides_nothing(raw, encode(value))
+        item = request.wire_format.item(value, request.caller.agent)
+        if item.is_reference and self._pipeline.enforcing:
+            kept = find_item(self._pipeline.store, value, request.caller.owner)
+            return _Parsed(request.wire_format.read_item(kept, request.caller.agent), is_plain=False)
+        if item.is_reference:
+            item.uninspected.append("provider_state")
+        return _Parsed(item, is_plain)
+
     def _advance(
-        self, last: _Checkpoint, index: int, raw: Raw, request: _Request, unread: tuple[int, ...] | None
+        self,
+        last: _Checkpoint,
+        index: int,
+        parsed: _Parsed,
+        request: _Request,
+        unread: tuple[int, ...] | None,
     ) -> _Checkpoint:
         """`unread` is given for an item that has been inspected before, and holds what was withheld then."""
-        value = decode(raw)
-        plain = hides_nothing(raw, encode(value))
-        item = request.wire_format.item(value, request.caller.agent)
-        if item.is_reference:
-            if self._pipeline.enforcing:
-                raise uninspectable("item_reference")
-            item.uninspected.append("provider_state")
+        item = parsed.item
+        value = item.top[0]
         peer = last.peer
         delivered: list[str | None] = []
         for message in item.messages():
@@ -174,8 +214,9 @@ class HistoryInspector:
                     peer = None
                 elif receipt.sender and not receipt.own:
                     peer = PeerMessage(index, receipt.sender, receipt.text.strip())
-        changed = item.put(delivered) or not plain
+        changed = item.put(delivered) or not parsed.is_plain
         changed |= restore_own(self._pipeline, item, request.call, request.caller.owner)
+        changed |= type(value) is dict and request.wire_format.reveal_item(value)
         for reason in item.uninspected if unread is None else ():
             self._metrics.uninspected(reason).inc()
 
@@ -204,6 +245,14 @@ class HistoryInspector:
             return None
         text = draft.text if pipeline.enforcing else message.text
         return text, pipeline.fingerprints.receive(text, message.agent, False, counted=True)[0]
+
+
+def _text_key(before: str, item: HistoryItem) -> str:
+    """What cannot be read as text counts too, so that another image is another item."""
+    said = encode((before, item.role, item.messages(), [blob for blob, _, _ in item.sealed]))
+    if item.uninspected:
+        said += _CACHE_MARK.sub(b"", encode(item.top))
+    return blake3(said).hexdigest(16)
 
 
 def _withheld_at(checkpoint: _Checkpoint, index: int) -> tuple[int, ...]:

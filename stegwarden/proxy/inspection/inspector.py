@@ -17,6 +17,7 @@ from stegwarden.proxy.exchange import Exchange
 from stegwarden.proxy.identity import Caller
 from stegwarden.proxy.inspection.history import HistoryCache, HistoryInspector
 from stegwarden.proxy.services import Services
+from stegwarden.state.log import log_event
 from stegwarden.wire.call import ModelCall
 from stegwarden.wire.codec import encode
 from stegwarden.wire.format import WireFormat
@@ -80,6 +81,7 @@ class Inspector:
             self._parser.parse(exchange.body, wire_format.history_key),
             exchange.id,
             agent,
+            enforcing=enforcing,
             bounded=enforcing and self.needs(agent).bounded,
             checked_only=enforcing and self._pipeline.policy.unchecked == "withhold",
         )
@@ -139,6 +141,15 @@ class Inspector:
         """Decide text that is about to be handed to the caller, such as the result of a tool."""
         async with self._pipeline.inbound() as decide:
             return [decide(message, exchange.caller.account, exchange.id)[0] for message in messages]
+
+    def count_unknown(self, call: ModelCall) -> None:
+        """Count what the reply held that is in no catalog, and log each name when it is first seen."""
+        if call.refused_unknown:
+            self._metrics.uninspected("unknown_item").inc()
+        for name in sorted(call.unknown):
+            if self._metrics.count_unknown(name):
+                pipeline = self._pipeline
+                log_event(pipeline.store, pipeline.clock(), call.id, "unknown", agent=call.agent, name=name)
 
     def offer_audit(self, asked: ModelExchange, turn: TurnTexts) -> None:
         if self._auditor.is_on:

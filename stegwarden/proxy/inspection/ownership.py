@@ -9,6 +9,7 @@ from stegwarden.state.records import RecordType
 from stegwarden.state.store import NewRecord
 from stegwarden.wire.call import ModelCall
 from stegwarden.wire.codec import new_id
+from stegwarden.wire.errors import ApiError
 from stegwarden.wire.history import HistoryItem
 from stegwarden.wire.texts import TurnTexts
 
@@ -27,6 +28,8 @@ def replace_call_ids(turn: TurnTexts, call: ModelCall, owner: str) -> list[NewRe
         holder[key] = new_id("call_")
         if original and isinstance(original, str) and not call.bounded:
             records.append(_CALL_IDS.new(holder[key], original, owner))
+    for copy, tool_call in turn.call_id_copies:
+        copy["id"] = tool_call["id"]
     return records
 
 
@@ -47,13 +50,29 @@ def restore_own(pipeline: Pipeline, item: HistoryItem, call: ModelCall, owner: s
         claims = (_SEALED.get(pipeline.store, key) for key in _sealed_keys(blob))
         author = next((claim.owner for claim in claims if claim), None)
         if pipeline.enforcing and author != owner and (author or call.checked_only):
+            _refuse_if_needed(member)
             item.drop(container, member)
             changed = True
         else:
-            item.uninspected.append("opaque_reasoning")
+            is_message = type(member) is dict and member.get("type") == "encrypted_content"
+            item.uninspected.append("encrypted_message" if is_message else "opaque_reasoning")
     if item.is_unsendable:
         item.top.clear()
     return changed or not item.top
+
+
+def _refuse_if_needed(part: object) -> None:
+    """A model does without its reasoning. Without a summary or its task, it would go on as if it had none."""
+    kind = part.get("type") if type(part) is dict else None
+    if kind == "compaction":
+        message = (
+            "stegwarden did not deliver this `compaction` to this agent and API key, and cannot inspect it. "
+            "Send the conversation that it summarises, or start a new one."
+        )
+        raise ApiError(400, "unsupported_by_policy", message)
+    if kind == "encrypted_content":
+        message = "The policy refuses `encrypted_content` from another agent. Send that message as text."
+        raise ApiError(400, "unsupported_by_policy", message)
 
 
 def _sealed_keys(blob: str) -> list[str]:

@@ -6,22 +6,22 @@ from typing import Any, ClassVar
 from msgspec import Raw
 
 from stegwarden.wire import sse
+from stegwarden.wire.anthropic.binding import without_stale_thinking
+from stegwarden.wire.anthropic.catalog import REPLY, STOPS
 from stegwarden.wire.anthropic.errors import error_body
 from stegwarden.wire.anthropic.history import AnthropicItem
-from stegwarden.wire.anthropic.reply import THINKING, join_texts, rebuild_blocks
+from stegwarden.wire.anthropic.reply import THINKING, join_texts, rebuild_blocks, rebuild_stop_details
 from stegwarden.wire.anthropic.stream import AnthropicReader, AnthropicWriter
 from stegwarden.wire.anthropic.tools import CLIENT_TOOLS, added_tools
 from stegwarden.wire.call import ModelCall
-from stegwarden.wire.codec import Json, counts, plain
-from stegwarden.wire.errors import ApiError, UpstreamFailed
+from stegwarden.wire.codec import Json, counts, objects_in, plain
+from stegwarden.wire.errors import ApiError, UpstreamFailed, safe_name
 from stegwarden.wire.format import Tool, WireFormat
 from stegwarden.wire.reasoning import spent_on_reasoning, without_thinking
 from stegwarden.wire.stream import StreamReader, StreamWriter
 from stegwarden.wire.texts import TurnTexts
 
-_KEPT_BY_PROVIDER = ("thread", "compaction")
-_CUT_SHORT = ("max_tokens", "model_context_window_exceeded", "refusal")
-_STOPS = ("end_turn", "stop_sequence", "tool_use", "pause_turn", "schema_enforcement_failed", *_CUT_SHORT)
+_REPORTS = ("context_management", "diagnostics", "input_transformations")
 
 
 class AnthropicFormat(WireFormat):
@@ -51,8 +51,15 @@ class AnthropicFormat(WireFormat):
 
     def uninspectable_fields(self, call: ModelCall) -> dict[str, str]:
         resumes = (call.get("resumption") or {}).get("type", "disabled") != "disabled"
-        fields = [key for key in _KEPT_BY_PROVIDER if call.get(key)] + ["resumption"] * resumes
+        fields = call.asks_for(["thread"]) + ["resumption"] * resumes
         return dict.fromkeys(fields, "provider_state")
+
+    def asks_for_compaction(self, call: ModelCall) -> bool:
+        edits = objects_in((call.get("context_management") or {}).get("edits"))
+        return bool(call.get("compaction")) or any(edit["type"].startswith("compact") for edit in edits)
+
+    def takes_notice(self, call: ModelCall) -> bool:
+        return not call.get("compaction") and super().takes_notice(call)
 
     def key_header(self, key: str, sent: Mapping[str, str]) -> dict[str, str]:
         """Servers that speak this format differ on the header, so it is the one that the client chose."""
@@ -78,27 +85,37 @@ class AnthropicFormat(WireFormat):
     def forbid_storing(self, call: ModelCall) -> None:
         """The provider keeps a message only for a `thread`, which is refused."""
 
+    def without_stale_reasoning(
+        self, call: ModelCall, headers: Mapping[str, str]
+    ) -> list[tuple[Json, dict[str, str]]]:
+        return without_stale_thinking(call, headers)
+
     def rebuild(self, reply: Json, call: ModelCall) -> tuple[Json, list[TurnTexts]]:
         if reply.get("error"):
             raise UpstreamFailed(reply["error"])
         clean = self._head(call)
         if not call.bounded and not call.stream:
             clean |= plain(reply, ("id", "model"))
-        stop = reply.get("stop_reason")
+        REPLY.note_unknown(reply, call)
+        stop = reply.get("stop_reason") or "end_turn"
+        if stop not in STOPS:  # The reply may have been cut, so it must not look whole.
+            call.unknown.add(f"stop_reason.{safe_name(stop)}")
+            stop = "max_tokens"
         turn = TurnTexts(call.agent, call.context)
         structured = self.output_format(call) is not None
-        blocks = rebuild_blocks(reply["content"], turn, call, structured, stop in _CUT_SHORT)
-        clean |= {"content": blocks, "stop_reason": stop if stop in _STOPS else "end_turn"}
+        clean |= {"content": rebuild_blocks(reply, turn, call, structured), "stop_reason": stop}
         # Which of several sequences was met is a choice that no message pays for.
         asked = call.get("stop_sequences") or []
         met = reply.get("stop_sequence")
         if call.bounded:
             met = asked[0] if len(asked) == 1 else None
         clean["stop_sequence"] = met if stop == "stop_sequence" and met in asked else None
-        if not call.bounded and "stop_details" in reply:
-            clean["stop_details"] = plain(reply["stop_details"] or {}, ("type", "category")) or None
+        if not call.bounded:
+            clean |= plain(reply, _REPORTS)
+            if "stop_details" in reply:
+                clean["stop_details"] = rebuild_stop_details(reply["stop_details"] or {}, turn, call) or None
         if not call.checked_only and "container" in reply:
-            clean["container"] = plain(reply["container"] or {}, ("id", "expires_at")) or None
+            clean["container"] = plain(reply["container"] or {}, ("id", "expires_at", "skills")) or None
         clean["usage"] = self.usage(0, 0) | (counts(reply.get("usage")) or {})
         return clean, [turn]
 

@@ -47,6 +47,8 @@ class AnthropicItem(HistoryItem):
             self.add_object(value, key, str(value.get("name") or ""))
         elif key in ("text", "thinking") and kind is str and value.get("signature") and type(holder) is list:
             self.add_signed(value, key, holder)
+        elif key == "content" and kind is str and value.get("signature") and type(holder) is list:
+            self.add_signed(value, key, holder, "message")  # The summary in a `compaction` block.
         else:
             return False
         return True

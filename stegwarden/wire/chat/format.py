@@ -6,11 +6,12 @@ from msgspec import Raw
 
 from stegwarden.wire.anthropic.tools import added_tools
 from stegwarden.wire.call import ModelCall
+from stegwarden.wire.chat.catalog import CHOICE, FINISHES, REPLY, REQUEST
 from stegwarden.wire.chat.history import REASONING_BLOCKS, REASONING_TEXT, ChatItem
 from stegwarden.wire.chat.reply import rebuild_message, thought_signature
 from stegwarden.wire.chat.stream import ChatReader, ChatWriter, frame
 from stegwarden.wire.codec import Json, counts, objects_in, plain
-from stegwarden.wire.errors import UpstreamFailed
+from stegwarden.wire.errors import UpstreamFailed, safe_name
 from stegwarden.wire.format import Tool, WireFormat
 from stegwarden.wire.history import HistoryItem
 from stegwarden.wire.reasoning import spent_on_reasoning, without_thinking
@@ -18,7 +19,6 @@ from stegwarden.wire.stream import StreamReader, StreamWriter
 from stegwarden.wire.texts import TurnTexts
 
 _ENVELOPE = ("id", "object", "created", "model", "system_fingerprint", "service_tier")
-_FINISHES = ("stop", "length", "tool_calls", "content_filter", "function_call")
 SAMPLING_FIELDS = (
     *("stream", "stream_options", "temperature", "top_p", "max_tokens", "n", "stop", "seed", "user"),
     *("presence_penalty", "frequency_penalty", "logit_bias", "logprobs"),
@@ -57,6 +57,10 @@ class ChatFormat(WireFormat):
     def uninspectable_fields(self, call: ModelCall) -> dict[str, str]:
         return {"audio": "audio"} if call.get("audio") or "audio" in (call.get("modalities") or ()) else {}
 
+    def undeliverable_fields(self, call: ModelCall) -> list[str]:
+        wants_images = call.checked_only and "image" in (call.get("modalities") or ())
+        return call.asks_for(REQUEST.refused) + ["modalities"] * wants_images
+
     def tools_added_by(self, item: Json) -> list[Any]:
         """Some servers take `tools` in a system message, and gateways take Anthropic's blocks."""
         return objects_in(item.get("tools")) + added_tools(item)
@@ -83,6 +87,9 @@ class ChatFormat(WireFormat):
         if reply.get("error") or not reply["choices"]:
             raise UpstreamFailed(reply.get("error"))
         clean = self._head(call) if call.bounded or call.stream else plain(reply, _ENVELOPE)
+        if "metadata" in reply and not call.bounded:
+            clean["metadata"] = call.get("metadata")
+        REPLY.note_unknown(reply, call)
         structured = self.output_format(call) is not None
         turns = []
         choices = []
@@ -95,7 +102,10 @@ class ChatFormat(WireFormat):
             choices[-1]["index"] = index
             if "logprobs" in choice and not call.bounded:
                 choices[-1]["logprobs"] = None
-            choices[-1]["finish_reason"] = finish if finish in _FINISHES else "stop"
+            CHOICE.note_unknown(choice, call)
+            if finish not in FINISHES:  # The reply may have been cut, so it must not look whole.
+                call.unknown.add(f"finish_reason.{safe_name(finish)}")
+            choices[-1]["finish_reason"] = FINISHES.get(finish, "length")
         clean["choices"] = choices
         if "usage" in reply:
             clean["usage"] = counts(reply["usage"])

@@ -1,21 +1,26 @@
 """Rebuilding the message of a Chat Completions reply from the fields that are known."""
 
+import re
 from typing import Any
 
 from stegwarden.wire.call import ModelCall
+from stegwarden.wire.chat.catalog import FUNCTION, MESSAGE, TOOL_CALL
 from stegwarden.wire.chat.history import REASONING_BLOCKS, REASONING_TEXT
 from stegwarden.wire.codec import Json, encode, plain
+from stegwarden.wire.errors import undeliverable
 from stegwarden.wire.texts import TurnTexts, is_opaque
 
 _PART_FIELDS = {"text": "content", "refusal": "refusal", "thinking": "reasoning_content"}
+_is_inline_image = re.compile(r"data:image/[a-z+]{1,16};base64,[A-Za-z0-9+/=]*").fullmatch
 
 
-def _join_parts(source: Json, turn: TurnTexts) -> Json:
+def _join_parts(source: Json, turn: TurnTexts, call: ModelCall) -> Json:
     """Some servers send `content` as a list of parts. Where it is cut would be a channel, so it is joined."""
     texts: dict[str, list[str]] = {}
     for part in source["content"]:
         kind = part["type"]
         if kind not in _PART_FIELDS:
+            call.refuse_unknown("part", kind)
             turn.uninspected.append("unknown_item")
             continue
         inner = part[kind] if type(part[kind]) is list else [{"text": part[kind]}]
@@ -26,7 +31,8 @@ def _join_parts(source: Json, turn: TurnTexts) -> Json:
 
 def rebuild_message(source: Json, turn: TurnTexts, call: ModelCall, structured: bool) -> Json:
     if type(source.get("content")) is list:
-        source = _join_parts(source, turn)
+        source = _join_parts(source, turn, call)
+    MESSAGE.note_unknown(source, call)
     message: Json = {"role": "assistant", "content": source.get("content")}
     if call.bounded:  # Null, empty and absent would be three free symbols.
         source = {key: value for key, value in source.items() if value}
@@ -47,13 +53,30 @@ def rebuild_message(source: Json, turn: TurnTexts, call: ModelCall, structured: 
     if "tool_calls" in source:
         calls = source["tool_calls"]
         message["tool_calls"] = None if calls is None else [_tool_call(c, turn, call) for c in calls]
+        if calls and (details := message.get("reasoning_details")):  # Gemini's name the call that they sign.
+            by_id = {kept["id"]: kept for kept in message["tool_calls"] if kept["id"]}
+            turn.call_id_copies += ((one, by_id[one["id"]]) for one in details if one.get("id") in by_id)
     if "function_call" in source:
         message["function_call"] = (
             _function(source["function_call"], turn) if source["function_call"] else None
         )
+    if source.get("images"):
+        message["images"] = [_image(image, turn, call) for image in source["images"]]
     if source.get("audio"):
+        if call.enforcing:
+            raise undeliverable("audio, which cannot be inspected")
         turn.uninspected.append("audio")
     return message
+
+
+def _image(source: Json, turn: TurnTexts, call: ModelCall) -> Json:
+    if call.checked_only:
+        raise undeliverable("an image, which the policy cannot check")
+    turn.uninspected.append("media")
+    link = {"url": source["image_url"]["url"]}
+    if not _is_inline_image(link["url"]):
+        turn.add(link, "url", "tool_result")
+    return {"type": "image_url", "image_url": link}
 
 
 def _function(source: Json, turn: TurnTexts) -> Json:
@@ -66,6 +89,8 @@ def _function(source: Json, turn: TurnTexts) -> Json:
 
 
 def _tool_call(source: Json, turn: TurnTexts, call: ModelCall) -> Json:
+    TOOL_CALL.note_unknown(source, call)
+    FUNCTION.note_unknown(source.get("custom") or source["function"], call)
     kept: Json = {"id": source.get("id")}
     turn.call_ids.append((kept, "id"))
     if custom := source.get("custom"):

@@ -3,7 +3,7 @@
 from msgspec import Raw
 
 from stegwarden.wire.call import ModelCall
-from stegwarden.wire.codec import Json, encode
+from stegwarden.wire.codec import Json
 
 
 class ResponsesContinuation:
@@ -29,5 +29,6 @@ class ResponsesContinuation:
         reply["id"] = id_ = f"resp_{self._call.id}"
         return id_
 
-    def output(self, reply: Json) -> list[Raw]:
-        return [Raw(encode(item)) for item in reply["output"]]
+    def output(self, reply: Json) -> list[Json]:
+        items: list[Json] = reply["output"]
+        return items

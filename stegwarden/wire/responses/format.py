@@ -6,25 +6,34 @@ from msgspec import Raw
 
 from stegwarden.wire import sse
 from stegwarden.wire.call import ModelCall
-from stegwarden.wire.codec import Json, counts, decode_fields, is_list, new_id, objects_in, plain
+from stegwarden.wire.codec import (
+    Json,
+    counts,
+    decode,
+    decode_fields,
+    encode,
+    is_list,
+    new_id,
+    objects_in,
+    plain,
+)
 from stegwarden.wire.errors import UpstreamFailed
 from stegwarden.wire.format import Continuation, Tool, WireFormat
 from stegwarden.wire.reasoning import spent_on_reasoning, without_thinking
+from stegwarden.wire.responses.catalog import CUT_SHORT, ECHOED, REPLY
 from stegwarden.wire.responses.continuation import ResponsesContinuation
 from stegwarden.wire.responses.history import ResponsesItem
 from stegwarden.wire.responses.reply import rebuild_item
 from stegwarden.wire.responses.stream import ResponsesReader, ResponsesWriter
+from stegwarden.wire.responses.subagents import NAMESPACE, ask_in_clear, rename_call
 from stegwarden.wire.responses.tools import added_tools, is_run_by_client, with_members
 from stegwarden.wire.stream import StreamReader, StreamWriter
 from stegwarden.wire.texts import TurnTexts
 
 _KEPT_BY_PROVIDER = ("previous_response_id", "conversation", "background", "prompt")
-_ENVELOPE = (
-    *("id", "object", "created_at", "completed_at", "model", "service_tier", "store", "background"),
-    *("temperature", "top_p", "top_logprobs", "max_output_tokens", "max_tool_calls", "parallel_tool_calls"),
-    *("truncation", "previous_response_id", "tool_choice", "tools", "text", "reasoning"),
-)
-_ECHOED = ("instructions", "tools", "tool_choice", "text", "metadata", "user")
+_REBUILT = ("status", "error", "incomplete_details", "usage", "instructions", "metadata", "user")
+_ENVELOPE = tuple(key for key in REPLY.constant if key not in _REBUILT)
+_LOGPROBS = "message.output_text.logprobs"
 
 
 class ResponsesFormat(WireFormat):
@@ -61,6 +70,31 @@ class ResponsesFormat(WireFormat):
 
     def uninspectable_fields(self, call: ModelCall) -> dict[str, str]:
         return {key: "provider_state" for key in _KEPT_BY_PROVIDER if call.get(key)}
+
+    def undeliverable_fields(self, call: ModelCall) -> list[str]:
+        fields = call.asks_for(("moderation", "top_logprobs"))
+        return [*fields, _LOGPROBS] if _LOGPROBS in (call.get("include") or ()) else fields
+
+    def asks_for_compaction(self, call: ModelCall) -> bool:
+        edits = objects_in(call.get("context_management"))
+        return self._ends_in_trigger(call) or any(edit.get("type") == "compaction" for edit in edits)
+
+    def _ends_in_trigger(self, call: ModelCall) -> bool:
+        last = decode(self.history(call)[-1])
+        return type(last) is dict and last.get("type") == "compaction_trigger"
+
+    def takes_notice(self, call: ModelCall) -> bool:
+        return not self._ends_in_trigger(call) and super().takes_notice(call)
+
+    def reveal_request(self, call: ModelCall) -> None:
+        names_it = NAMESPACE.encode() in encode(call.fields.get("tools"))  # Far quicker than decoding.
+        if names_it and ask_in_clear(tools := call.get("tools")):
+            call.set("tools", tools)
+        if type(choice := call.get("tool_choice")) is dict and rename_call(choice):
+            call.set("tool_choice", choice)
+
+    def reveal_item(self, item: Json) -> bool:
+        return rename_call(item) or ("tools" in item and ask_in_clear(added_tools(item)))
 
     def continuation(self, call: ModelCall) -> Continuation:
         return ResponsesContinuation(call, self.history(call)[1:])
@@ -104,19 +138,21 @@ class ResponsesFormat(WireFormat):
         status = reply.get("status") or "completed"
         if reply.get("error") or status not in ("completed", "incomplete"):
             raise UpstreamFailed(reply.get("error"))
+        REPLY.note_unknown(reply, call)
         clean = self._head(call)
         if not call.bounded:
             kept = plain(reply, _ENVELOPE)
             clean = clean | kept | {"id": clean["id"]} if call.stream else kept
-            for key in _ECHOED:  # From the request, since a model can have had no hand in that.
+            for key in ECHOED:  # From the request, since a model can have had no hand in that.
                 if key in reply and (call.get(key) is not None or not reply[key]):
                     clean[key] = call.get(key) if reply[key] else reply[key]
         clean["status"] = status
         if "error" in reply or call.bounded:
             clean["error"] = None
         if status == "incomplete":
-            filtered = (reply.get("incomplete_details") or {}).get("reason") == "content_filter"
-            clean["incomplete_details"] = {"reason": "content_filter" if filtered else "max_output_tokens"}
+            reason = (reply.get("incomplete_details") or {}).get("reason")
+            reasons = ["content_filter"] if call.bounded else CUT_SHORT
+            clean["incomplete_details"] = {"reason": reason if reason in reasons else "max_output_tokens"}
         elif "incomplete_details" in reply or call.bounded:
             clean["incomplete_details"] = None
         turn = TurnTexts(call.agent, call.context)
