@@ -223,7 +223,7 @@ async def test_websockets_raw_tcp_and_the_admin_port_are_out_of_reach(begin, pol
     server, proxy, http = await begin(policy)
     upgrade = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
     for url in (server.url, f"{server.origin}/login"):
-        assert (await http.get(url, headers=upgrade)).status_code == 400
+        assert (await http.get(url, headers=upgrade)).status_code == 426
     assert server.seen == []
     assert (await http.get(f"{proxy.running.admin_url}/metrics")).status_code == 403
 
