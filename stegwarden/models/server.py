@@ -1,5 +1,6 @@
 """Trusted models that are reached by chat completions, and the one behind an OpenAI-compatible server."""
 
+import asyncio
 import math
 import re
 from abc import ABC, abstractmethod
@@ -10,10 +11,18 @@ import aiohttp
 from stegwarden.errors import ModelError
 from stegwarden.models.fairness import FairSemaphore
 from stegwarden.models.interface import Choose, Generate, Prompt, TooLong
+from stegwarden.models.thinking import answer_in, answer_tokens, has_thought
 
 MAX_CALLS = 32
 TOP_LOGPROBS = 5
 """Some providers list no more."""
+THINKING_TOKENS = 4096
+RETRY_SECONDS = (0.5, 2, 8)
+"""The waits after a 429, where the server names none."""
+_UNKNOWN, _SWITCHED_OFF, _NEEDS_ROOM = range(3)
+_NO_THINKING = {"reasoning_effort": "none", "chat_template_kwargs": {"enable_thinking": False}}
+_OPTIONAL = ("max_tokens", "temperature", *_NO_THINKING)
+"""The fields that some servers refuse, and that a request can do without."""
 _SPECIAL = re.compile(
     r"<(?=[|｜]|\w{1,40}\|>|/?(?:s|bos|eos|(?:start|end)_of_\w{1,20})>)"
     r"|\[(?=/?(?:INST|SYSTEM_PROMPT|TOOL_CALLS|TOOL_RESULTS|AVAILABLE_TOOLS)\])"
@@ -24,10 +33,16 @@ _OVERFLOW = re.compile(rb"maximum context length|context_length_exceeded|exceed_
 
 
 class RemoteModel(ABC):
-    """A trusted model that answers by chat completions. A subclass sends the request."""
+    """A trusted model that answers by chat completions. A subclass sends the request.
+
+    A model that spends its tokens on thinking is asked not to think, and if it still does, is given room.
+    """
+
+    _can_stop_thinking = False
 
     def __init__(self, name: str, timeout: float | None = None) -> None:
         self._name = name
+        self._thinking = _UNKNOWN
         self._calls = FairSemaphore(MAX_CALLS, timeout)
 
     @abstractmethod
@@ -40,8 +55,15 @@ class RemoteModel(ABC):
     async def _ask(self, prompt: Prompt, max_tokens: int, **more: object) -> Any:
         # A server obeys the name of a special token wherever it stands, so a space goes into it.
         turns = [turn | {"content": _SPECIAL.sub(r"\g<0> ", turn["content"])} for turn in prompt.turns()]
+        request = {"messages": turns, "temperature": 0, **more}
         async with self._calls.turn():
-            return await self._send({"messages": turns, "temperature": 0, "max_tokens": max_tokens, **more})
+            while True:
+                level = self._thinking
+                room = THINKING_TOKENS if level == _NEEDS_ROOM else 0
+                reply = await self._send(request | {"max_tokens": max_tokens + room})
+                if level == _NEEDS_ROOM or not _ran_out_thinking(reply):
+                    return reply
+                self._thinking = max(self._thinking, level + 1 if self._can_stop_thinking else _NEEDS_ROOM)
 
     async def _complete(self, prompt: Prompt, max_tokens: int) -> tuple[str, bool]:
         """The text, and whether it is whole."""
@@ -51,7 +73,8 @@ class RemoteModel(ABC):
             text = choice["message"]["content"] or ""
             if not isinstance(text, str):
                 raise TypeError
-            return text, choice["finish_reason"] == "stop"
+            quotes_tag = any("think>" in turn["content"] for turn in prompt.turns())
+            return text if quotes_tag else answer_in(text), choice["finish_reason"] == "stop"
         except (LookupError, TypeError) as error:
             raise self._no_completion(error) from None
 
@@ -74,7 +97,7 @@ class RemoteModel(ABC):
     async def weigh(self, job: Choose) -> list[float]:
         reply = await self._ask(job.prompt, _room_for(job), logprobs=True, top_logprobs=TOP_LOGPROBS)
         try:
-            chances = _chances(reply["choices"][0]["logprobs"]["content"], job.options)
+            chances = _chances(answer_tokens(reply["choices"][0]["logprobs"]["content"]), job.options)
         except (LookupError, TypeError, OverflowError):
             raise ModelError(
                 f"{self._name} gives no top_logprobs, which log loss needs: use accuracy"
@@ -84,6 +107,13 @@ class RemoteModel(ABC):
 
     async def load(self) -> None:
         await self._complete(Prompt("Answer in one word.", "Ready?"), 16)  # Some providers refuse fewer.
+
+
+def _ran_out_thinking(reply: Any) -> bool:
+    try:
+        return reply["choices"][0]["finish_reason"] == "length" and has_thought(reply)
+    except (LookupError, TypeError, AttributeError):  # The caller says that it is no completion.
+        return False
 
 
 def _room_for(job: Choose) -> int:
@@ -131,8 +161,18 @@ def _chances(positions: list[Any], options: tuple[str, ...]) -> list[float]:
     return chances
 
 
+def _refused_fields(error: bytes, body: dict[str, Any]) -> set[str]:
+    """The optional fields that an error names. If it names none, it may mean the switches for thinking."""
+    named = {key for key in _OPTIONAL if key in body and key.encode() in error}
+    if b"max_completion_tokens" not in error:  # The count is refused, and not its name.
+        named.discard("max_tokens")
+    return named or body.keys() & _NO_THINKING.keys()
+
+
 class ServerModel(RemoteModel):
-    """A trusted model on an OpenAI-compatible server."""
+    """A trusted model on an OpenAI-compatible server. It learns which fields that server refuses."""
+
+    _can_stop_thinking = True
 
     def __init__(self, url: str, model: str, key: str | None, timeout: float) -> None:
         self._url = url.rstrip("/")
@@ -141,21 +181,42 @@ class ServerModel(RemoteModel):
         super().__init__(self._url, timeout)
         self._headers = {"Authorization": f"Bearer {key}"} if key else {}
         self._session: aiohttp.ClientSession | None = None
+        self._refused: set[str] = set()
 
     async def _send(self, request: dict[str, Any]) -> Any:
-        self._session = self._session or aiohttp.ClientSession(
-            headers=self._headers, timeout=aiohttp.ClientTimeout(total=self._timeout)
-        )
-        body = {"model": self._model, **request}
         try:
-            async with self._session.post(f"{self._url}/chat/completions", json=body) as reply:
-                if reply.status == 400 and _OVERFLOW.search(await reply.read()):
-                    raise TooLong(f"the prompt does not fit the model {self._model}")
-                if reply.status != 200:
-                    raise ModelError(f"{self._url} answered {reply.status} for the model {self._model}")
-                return await reply.json()
+            async with asyncio.timeout(self._timeout):
+                return await self._post(request)
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
             raise self._no_completion(error) from error
+
+    async def _post(self, request: dict[str, Any]) -> Any:
+        self._session = self._session or aiohttp.ClientSession(
+            headers=self._headers, timeout=aiohttp.ClientTimeout()
+        )
+        waits = list(RETRY_SECONDS)
+        while True:
+            body = self._body(request)
+            async with self._session.post(f"{self._url}/chat/completions", json=body) as reply:
+                if reply.status == 200:
+                    return await reply.json()
+                text = await reply.read()
+            if reply.status == 400 and _OVERFLOW.search(text):
+                raise TooLong(f"the prompt does not fit the model {self._model}")
+            if reply.status in (400, 422) and (refused := _refused_fields(text, body)):
+                self._refused |= refused
+            elif reply.status == 429 and waits and b"insufficient_quota" not in text:
+                usual = waits.pop(0)
+                named = reply.headers.get("Retry-After", "")
+                await asyncio.sleep(int(named) if named.isdecimal() else usual)
+            else:
+                raise ModelError(f"{self._url} answered {reply.status} for the model {self._model}")
+
+    def _body(self, request: dict[str, Any]) -> dict[str, Any]:
+        body = {"model": self._model, **request, **(_NO_THINKING if self._thinking else {})}
+        if "max_tokens" in self._refused:
+            body["max_completion_tokens"] = body["max_tokens"]
+        return {key: value for key, value in body.items() if key not in self._refused}
 
     async def close(self) -> None:
         session = self._session
