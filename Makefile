@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-intercept test-frameworks bench
+.PHONY: install demo test test-intercept test-frameworks test-clients bench
 
 install: .venv/installed
 
@@ -45,6 +45,17 @@ FRAMEWORKS := $(patsubst examples/with_%.py,.venv/frameworks/%/installed,$(wildc
 
 test-frameworks: install $(FRAMEWORKS)
 	FRAMEWORK_ENVIRONMENTS=.venv/frameworks $(BIN)/pytest tests/frameworks
+
+# No package's own script is run, so no client runs outside the namespace below.
+.venv/clients/installed: tests/clients/package.json
+	mkdir -p $(@D)
+	cp $< $(@D)
+	npm install --prefix $(@D) --ignore-scripts --no-package-lock --no-audit --no-fund
+	touch $@
+
+# The clients call their makers' servers if they can, so they get a network with only loopback. Linux only.
+test-clients: install .venv/clients/installed
+	CLIENT_PACKAGES=.venv/clients unshare --net --map-root-user $(BIN)/pytest tests/clients
 
 # LiteLLM is the peer that the proxy is timed against, and the host of the guardrail.
 # It pins its own dependencies, so it lives apart. Without OpenTelemetry it retries an import at every

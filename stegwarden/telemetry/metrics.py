@@ -45,7 +45,7 @@ class Metrics:
         self._findings = self.series(Counter, "findings", "Findings.", "detector")
         self.uninspected = self.series(Counter, "uninspected", "Content that was not inspected.", "reason")
         self._unknown = self.series(
-            Counter, "unknown", "Replies with a field or an item that is not known.", "name"
+            Counter, "unknown", "Replies with a field or an item that is not known.", "kind"
         )
         self._unknown_names: set[str] = set()
         self.requests = self.series(Counter, "requests", "Requests from agents.", "route", "status")

@@ -66,4 +66,30 @@ PARTS = by_name(
     Fields("output_text", inspected="text annotations", constant="type", refused="logprobs"),
     Fields("refusal", inspected="refusal", constant="type"),
 )
+ANNOTATION = Fields(
+    "annotation",
+    inspected="url title filename url_citation",
+    constant="type start_index end_index index file_id container_id",
+)
+_STATUSES = ("created", "queued", "in_progress", "completed", "incomplete", "failed")
+_STAGES = {
+    ".output_item .content_part .reasoning_summary_part": "added done",
+    ".output_text .refusal .reasoning_text .reasoning_summary_text": "delta done",
+    ".function_call_arguments .custom_tool_call_input .mcp_call_arguments": "delta done",
+    ".audio .audio.transcript .code_interpreter_call_code": "delta done",
+    ".shell_call_command .shell_call_output_content": "added delta done",
+    ".output_text.annotation": "added",
+    ".compaction": "compacting",
+    ".web_search_call .file_search_call": "in_progress searching completed",
+    ".code_interpreter_call": "in_progress interpreting completed",
+    ".image_generation_call": "in_progress generating partial_image completed",
+    ".mcp_call .mcp_list_tools": "in_progress completed failed",
+}
+EVENTS = {"error", *(f"response.{stage}" for stage in _STATUSES)} | {
+    f"response{subject}.{stage}"
+    for subjects, stages in _STAGES.items()
+    for subject in subjects.split()
+    for stage in stages.split()
+}
+"""No event is forwarded. The proxy writes its own from the reply that they add up to."""
 CUT_SHORT = ("max_output_tokens", "max_messages", "content_filter", "steered", "reasoning_deadline_exceeded")

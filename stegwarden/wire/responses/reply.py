@@ -98,9 +98,10 @@ def _function(source: Json, item: Json, turn: TurnTexts, call: ModelCall) -> Non
 
 def _action(source: Json, item: Json, turn: TurnTexts, call: ModelCall) -> None:
     kind = source["type"]
-    key = "actions" if source.get("actions") else _ACTIONS[kind]
-    item[key] = source[key]
-    turn.add_object(item, key, kind)
+    keys = [key for key in (_ACTIONS[kind], "actions") if source.get(key) is not None]
+    for key in keys or [_ACTIONS[kind]]:
+        item[key] = source[key]
+        turn.add_object(item, key, kind)
     if _is_run_by_provider(source):  # Its result is in the same reply, under the provider's id.
         return
     item["call_id"] = source["call_id"]
