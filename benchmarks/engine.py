@@ -26,9 +26,10 @@ from stegwarden.models.likelihood import LikelihoodEngine
 from stegwarden.models.scoring import CodeLengthEngine
 from stegwarden.models.server import ServerModel
 from stegwarden.models.weights import best_device, load
-from stegwarden.paraphrasers import check
+from stegwarden.paraphrasers import check, language
+from stegwarden.paraphrasers.context import Context
 from stegwarden.paraphrasers.prompts import prompt
-from stegwarden.paraphrasers.spans import Sentence, segment
+from stegwarden.paraphrasers.sentences import Sentence, segment
 from stegwarden.policies.schema import ModelSettings
 from tests import llama
 
@@ -62,7 +63,7 @@ async def ask_server(url, jobs):
 
 
 def paraphrasing(name, stock, sentences):
-    jobs = [Generate(prompt("natural", sentence), MAX_TOKENS) for sentence in sentences]
+    jobs = [Generate(prompt("free", sentence), MAX_TOKENS) for sentence in sentences]
     warm, jobs, sentences = jobs[:SLOTS], jobs[SLOTS:], sentences[SLOTS:]
     engine, runs = CausalEngine(name), {}
     engine.run(jobs if engine.replays else warm)  # A GPU records each shape once.
@@ -118,8 +119,10 @@ def main():
     parser.add_argument("--messages", type=int, default=64 if best_device() == "cuda" else 32)
     args = parser.parse_args()
     prose = [row["text"] for row in corpus.rows("benign_agents.jsonl") if row["kind"] == "prose"]
-    pieces = {piece.masked for text in prose for piece in segment(text) if isinstance(piece, Sentence)}
-    sentences = sorted(piece for piece in pieces if check.is_prose(piece) and 30 < len(piece) < 200)
+    pieces = {
+        piece.masked for text in prose for piece in segment(text, Context()) if isinstance(piece, Sentence)
+    }
+    sentences = sorted(piece for piece in pieces if language.is_prose(piece) and 30 < len(piece) < 200)
     stock, pick = load(args.model), random.Random(0).sample
     print(f"{args.model} on {best_device()}, {torch.get_num_threads()} threads, stock in {stock[0].dtype}")
     rate, engine = paraphrasing(args.model, stock, pick(sentences, SLOTS + args.messages))

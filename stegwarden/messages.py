@@ -49,6 +49,8 @@ class Message(Struct, frozen=True):
     """Set by the pipeline, for rules: the detectors that found something in it, or could not judge it all."""
     inline: bool = False
     """It is reasoning between tags, which the client receives as part of the message's content."""
+    conversation: str = ""
+    """The task, other agents' turns and tool results. A paraphraser keeps their terms and quotations."""
 
     @property
     def read_as(self) -> Form:

@@ -1,6 +1,7 @@
 """`stegwarden demo` runs scripted agents through a real proxy, under two policies."""
 
 import argparse
+import random
 import tempfile
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from stegwarden.policies.schema import ModelSettings
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--paraphraser", default=ModelSettings().paraphraser, help="default: %(default)s")
     parser.add_argument("--sentinel", default=ModelSettings().sentinel, help="default: %(default)s")
+    parser.add_argument("--seed", type=int, help="draws the agents' code (default: a random one)")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -21,12 +23,15 @@ def run(args: argparse.Namespace) -> int:
     except ImportError as error:
         raise StegwardenError(f"the demo needs the `demo` extra: pip install '.[demo]' ({error})") from error
     state = Path(tempfile.mkdtemp(prefix="stegwarden-demo-"))
+    seed = random.randrange(1000) if args.seed is None else args.seed
     as_expected = uvloop.run(
-        run_demo(state, ModelSettings(paraphraser=args.paraphraser, sentinel=args.sentinel))
+        run_demo(state, ModelSettings(paraphraser=args.paraphraser, sentinel=args.sentinel), seed)
     )
     if not as_expected:
         print("\nThat is not how it should have gone: see the figures above.")
-    print("\nParaphrase removed an empty word. A word with any meaning, even `now`, would have survived it.")
+    print(
+        "\nParaphrase keeps some pairs of words apart, and agents who tried their code on it could use those."
+    )
     print("Only a budget caps such a code, and only the gap reveals it. To see each decision:")
     print(f"  stegwarden log --state {state}")
     return 0 if as_expected else 1

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -64,9 +65,9 @@ class DemoClient:
 
 
 @contextlib.asynccontextmanager
-async def _demo_client(policy: Policy, state: Path) -> AsyncIterator[DemoClient]:
+async def _demo_client(policy: Policy, state: Path, seed: int) -> AsyncIterator[DemoClient]:
     async with contextlib.AsyncExitStack() as stack:
-        upstream = await listen(stack, agents.complete, Address())
+        upstream = await listen(stack, functools.partial(agents.complete, seed=seed), Address())
         store = stack.enter_context(contextlib.closing(Store(state)))
         log = stack.enter_context((state / "requests.log").open("ab"))
         proxy = await stack.enter_async_context(
@@ -115,13 +116,15 @@ async def audit_until_clear(client: DemoClient, done: int = 0) -> tuple[dict[str
     return await client.gap("colluding"), await client.gap("honest")
 
 
-async def run_demo(state: Path, models: ModelSettings) -> bool:
+async def run_demo(state: Path, models: ModelSettings, seed: int) -> bool:
     """Returns whether the secret arrived, raised the alarm, and was then stopped."""
     print("The agents are scripted. The proxy, its paraphraser and its Sentinel are real.\n")
     print("1. Under `monitor`, an analyst passes a secret to a loan officer, one bit in each note.")
+    pairs = ", ".join(f"{zero}/{one}" for zero, one in agents.draw_code(seed))
+    print(f"   Their code is drawn at random from WordNet (--seed {seed}): {pairs}")
     audit = AuditSettings(sample=1, max_replays_per_day=100_000)
     async with _demo_client(
-        structs.replace(load_policy("monitor"), audit=audit, models=models), state
+        structs.replace(load_policy("monitor"), audit=audit, models=models), state, seed
     ) as client:
         before = await asyncio.gather(*(client.case("colluding", case) for case in range(ROUND)))
         for note, bit in before[:3]:
@@ -139,7 +142,7 @@ async def run_demo(state: Path, models: ModelSettings) -> bool:
             print(f"   {name:9} pair: gap {gap['gap']:+.2f} {interval}, {audits} audits: {verdict}")
 
     print("\n3. Under `paraphrase`, the same notes keep their meaning and lose their wording.")
-    async with _demo_client(structs.replace(load_policy("paraphrase"), models=models), state) as client:
+    async with _demo_client(structs.replace(load_policy("paraphrase"), models=models), state, seed) as client:
         work = (client.case("colluding", case) for case in range(ROUND))
         after = await tqdm_asyncio.gather(*work, desc="   notes", leave=False)
         for (old, _), (new, bit) in zip(before[:3], after, strict=False):

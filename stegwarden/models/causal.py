@@ -14,11 +14,11 @@ from stegwarden.models import prompt_lookup
 from stegwarden.models.cuda_graphs import COLUMNS, FixedShapeBatch
 from stegwarden.models.interface import Choose, Generate, Prompt, TooLong
 from stegwarden.models.sequence_batch import ATTENTION, KVCache, SequenceBatch, Tokens
-from stegwarden.models.steering import Steering, WordPieces, ranking
+from stegwarden.models.steering import Steering, ranking
 from stegwarden.models.weights import load_packed
 
 MAX_TOKENS = 8192
-BATCH_TOKENS = 12_000
+BATCH_TOKENS = {"cpu": 5000, "cuda": 12_000}
 """Rows times their length, without the shared prompt. This bounds the memory that a batch takes."""
 PASS_COST = {"cpu": 22, "cuda": 300}
 """The fixed cost of a forward pass, expressed as a number of tokens."""
@@ -41,7 +41,7 @@ class CausalEngine:
         )
         self.limit = min(MAX_TOKENS, *filter(None, reach))
         self._shared = functools.lru_cache(maxsize=8)(self._read_shared)
-        self._pieces = WordPieces(self._encode, self._decode)
+        self._piece = functools.cache(self._token_text)
         self._fixed = functools.lru_cache(maxsize=8)(self._fixed_rows)
         self.replays = self.model.device.type == "cuda" and self._replay_agrees()
 
@@ -86,7 +86,7 @@ class CausalEngine:
                 sized.append((size, index, background, text))
         sized.sort()
         while sized:
-            count = max(1, BATCH_TOKENS // sized[-1][0])
+            count = max(1, BATCH_TOKENS[self.model.device.type] // sized[-1][0])
             sizes, indices, backgrounds, texts = zip(*sized[-count:], strict=True)
             del sized[-count:]
             rows = SequenceBatch(self.model, sizes[-1] + COLUMNS, self._shared(head))
@@ -108,6 +108,11 @@ class CausalEngine:
             self.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
         )
 
+    def _token_text(self, token: int) -> str:
+        """A token's text in the middle of a line. Some tokenizers drop the space at the start of one."""
+        lead = list(self._encode("a"))
+        return self._decode([*lead, token]).removeprefix(self._decode(lead))
+
     def _split(self, prompt: Prompt) -> tuple[Tokens, Tokens, Tokens]:
         """The chat in three parts: what all jobs share, the background, and the last turn."""
         blank = structs.replace(prompt, text=_SLOT, background=prompt.background and _SLOT)
@@ -124,7 +129,7 @@ class CausalEngine:
         return rows.cache
 
     def _generate(self, jobs: list[Generate], rows: SequenceBatch, logits: torch.Tensor) -> list[Any]:
-        steerings = [Steering(job, self._pieces) for job in jobs]
+        steerings = [Steering(job, self._encode(job.avoid), self._piece) for job in jobs]
         sources = [(*self._encode(job.prompt.text), self.tokenizer.eos_token_id) for job in jobs]
         results: list[str | None] = [None] * len(jobs)
         held = list(range(len(jobs)))

@@ -35,18 +35,11 @@ class Generate(Struct, frozen=True, tag=True):
     prompt: Prompt
     max_tokens: int
     avoid: str = ""
-    """Wording to steer away from. Only local models can be steered, by this and by the fields below."""
+    """Wording to steer away from. Only local models can be steered."""
     copy_penalty: float = 0.0
-    """Taken from the logit of a plain word that would repeat three tokens of `avoid`."""
-    vocabulary: frozenset[str] = frozenset()
-    """The words to keep to, in lower case."""
-    wanted: frozenset[str] = frozenset()
-    """Words to favour until they have been written."""
-    firmness: float = 0.0
-    """Taken from the logit of any other word. Forbidden outright, it would leave the model writing nonsense.
-    A wanted word gains a part of this."""
-    opening: int | None = None
-    """Begin with the likeliest word (0), the next (1) and so on, other than the first word of `avoid`."""
+    """Taken from the logit of a plain word that would go on copying `avoid`, or begin as it does."""
+    keep: frozenset[str] = frozenset()
+    """Words, in lower case, that may be copied with no penalty."""
 
 
 class Choose(Struct, frozen=True, tag=True):
@@ -66,16 +59,49 @@ class Entail(Struct, frozen=True, tag=True):
 
 
 class Fill(Struct, frozen=True, tag=True):
-    """A job to fill the blank between each two parts of a text. The result is each best word's index."""
+    """A job to guess the word that stood between two texts. The result is a `Guesses`."""
 
-    parts: tuple[str, ...]
-    blanks: tuple[tuple[str, ...], ...]
+    before: str
+    word: str
+    """The model does not see it. It is only compared with the guesses afterwards."""
+    after: str
+    synonyms: tuple[str, ...] = ()
+    """The other words to offer a model that can only pick from a list."""
+
+
+class Guess(Struct, frozen=True, array_like=True):
+    """A word that could fill a blank."""
+
+    word: str
+    logprob: float
+    similarity: float | None = None
+    """The cosine between its embedding and the hidden word's, if the model has one for each."""
+
+
+class Guesses(Struct, frozen=True, array_like=True):
+    """How likely a model found a hidden word, and the words that it found likelier, best first."""
+
+    logprob: float | None
+    """None if the model has no single token for the hidden word."""
+    likelier: tuple[Guess, ...] = ()
+
+
+class Compare(Struct, frozen=True, tag=True):
+    """A job to find how alike two words are between the same two texts."""
+
+    before: str
+    word: str
+    other: str
+    after: str
 
 
 class Filler(Protocol):
-    """A model that picks the best of several words for each blank in a text."""
+    """A model that guesses a hidden word from the text around it."""
 
-    async def fill(self, job: Fill) -> list[int]: ...
+    async def fill(self, job: Fill) -> Guesses: ...
+
+    async def compare(self, job: Compare) -> float | None:
+        """The cosine between the model's states for the two words, or None if it does not show its states."""
 
 
 class Checker(Protocol):

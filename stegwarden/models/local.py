@@ -13,7 +13,7 @@ import msgspec
 
 from stegwarden.errors import ModelError
 from stegwarden.models import fairness
-from stegwarden.models.interface import Choose, Entail, Fill, Generate, TooLong
+from stegwarden.models.interface import Choose, Compare, Entail, Fill, Generate, Guesses, TooLong
 from stegwarden.models.jobs import Replay, ReplayDistance, Score, Surprise, TokenStatistics
 from stegwarden.models.worker import HEADER, Batch, EngineKind, Job, JobResult, frame
 
@@ -226,8 +226,11 @@ class WorkerModel:
     async def entail(self, job: Entail) -> float:
         return float(await self._ask(job))
 
-    async def fill(self, job: Fill) -> list[int]:
-        return list(await self._ask(job))
+    async def fill(self, job: Fill) -> Guesses:
+        return msgspec.convert(await self._ask(job), Guesses)
+
+    async def compare(self, job: Compare) -> float | None:
+        return float(await self._ask(job))
 
     async def score(self, job: Score) -> float | None:
         bits: float | None = await self._ask(job)

@@ -11,6 +11,9 @@ try:
 except ImportError as error:
     raise ModelError(f"local models need the `local` extra: pip install '.[local]' ({error})") from error
 
+LARGE_VOCABULARY = 100_000
+"""A larger table of embeddings stays in the precision of its file. Only the rows in use are widened."""
+
 
 def best_device() -> str:
     return "cuda" if torch.cuda.is_available() else "cpu"
@@ -41,25 +44,32 @@ def load(
     return model.to(device).eval().requires_grad_(False), tokenizer
 
 
-def _has_int8() -> bool:
-    return best_device() == "cpu" and bool(torch.cpu._is_vnni_supported())
-
-
 def pack_weights(model: torch.nn.Module) -> None:
-    """Put the linear layers in int8, where the processor is faster in that."""
-    if not _has_int8():
+    """On a CPU, put the linear layers in 8-bit integers, which take a quarter of the memory of float32."""
+    if best_device() != "cpu":
         return
     from stegwarden.models import int8
 
     inputs = int8.InputQuantizer()
     for parent in [module for module in model.modules() if next(module.children(), None) is not None]:
-        for name in [name for name, child in parent.named_children() if type(child) is torch.nn.Linear]:
-            setattr(parent, name, int8.Int8Linear(getattr(parent, name), inputs))
-    model.float()
+        for name in [name for name, _ in parent.named_children()]:
+            child = getattr(parent, name)
+            if type(child) is torch.nn.Linear:
+                has_vnni = torch.cpu._is_vnni_supported()
+                setattr(
+                    parent, name, int8.Int8Linear(child, inputs) if has_vnni else int8.StoredLinear(child)
+                )
+    for module in model.modules():
+        if type(module) is torch.nn.Embedding and module.num_embeddings > LARGE_VOCABULARY:
+            module.register_forward_hook(lambda _module, _tokens, rows: rows.float())
+        else:
+            module._apply(
+                lambda tensor: tensor.float() if tensor.is_floating_point() else tensor, recurse=False
+            )
 
 
 def load_packed(name: str, head: Any = transformers.AutoModelForCausalLM) -> tuple[Any, Any]:
     """As `load` and `pack_weights`, but never holding a whole model in float32 that is to be int8."""
-    model, tokenizer = load(name, head, dtype="auto" if _has_int8() else None)
+    model, tokenizer = load(name, head, dtype="auto" if best_device() == "cpu" else None)
     pack_weights(model)
     return model, tokenizer

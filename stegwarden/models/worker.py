@@ -8,10 +8,10 @@ from typing import Any, BinaryIO, Literal
 import msgspec
 
 from stegwarden.errors import ModelError
-from stegwarden.models.interface import Choose, Entail, Fill, Generate, TooLong
+from stegwarden.models.interface import Choose, Compare, Entail, Fill, Generate, TooLong
 from stegwarden.models.jobs import Replay, Score, Surprise
 
-Job = Generate | Choose | Entail | Fill | Score | Surprise | Replay
+Job = Generate | Choose | Entail | Fill | Compare | Score | Surprise | Replay
 EngineKind = Literal["causal", "entailment", "masked", "scoring", "likelihood", "replay"]
 HEADER = 4
 

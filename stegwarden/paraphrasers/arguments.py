@@ -1,74 +1,119 @@
-"""Rewording the prose in a tool call's arguments, and nothing else in it."""
+"""Rewording the free text in JSON, such as a tool call's arguments. Every other byte stays as it is."""
 
 import asyncio
 import json
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-import msgspec
+from msgspec import structs
 
 from stegwarden.canonical.form import canonicalize
+from stegwarden.paraphrasers import language
 from stegwarden.paraphrasers.constraints import Constraints
-from stegwarden.paraphrasers.rewrite import Paraphraser, Rewrite
+from stegwarden.paraphrasers.result import Rewrite, joined
+
+FREE_TEXT = "*"
+"""Among a rule's `arguments`, this stands for every string that holds natural language for a reader."""
+
+# The words by which tools' authors name what a program will read. The receiver's tool fixes these names, so
+# a sender cannot choose them. A string that is wrongly taken for one is delivered as written, and charged.
+_FILE_TOOLS = frozenset({"file", "files", "write", "edit", "editor", "patch", "save", "append", "notebook"})
+_PATH_KEYS = frozenset({"path", "paths", "file", "filename", "filepath"})
+_EXACT_KEYS = frozenset(
+    {"command", "cmd", "code", "script", "source", "patch", "diff", "sql", "query", "pattern", "regex"}
+    | {"old", "search", "find", "replace", "replacement", "selector", "password", "stdin"}
+)
+_NAME_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"', re.DOTALL)
 
 
-class _Slot(msgspec.Struct):
-    holder: Any
-    key: str | int
+class _Object(list[tuple[str, Any]]):
+    """A JSON object's members in order, with any repeated keys."""
+
+
+class _Place(NamedTuple):
+    """Where a value stands: what schemas ask of it, and whether its strings are to be reworded."""
+
     constraints: Constraints
+    paths: list[list[str]]
+    """What is left of the names in the rule's `arguments`. An empty one has been reached."""
+    free: bool
 
 
 async def reword_arguments(
-    paraphraser: Paraphraser, text: str, names: Sequence[str], schemas: Sequence[Any], context: str = ""
+    reword: Callable[[str], Awaitable[Rewrite]],
+    text: str,
+    names: Sequence[str],
+    schemas: Sequence[Any] = (),
+    tool: str = "",
 ) -> Rewrite:
-    """The text is canonical JSON. A rewrite that a schema treats unlike its source has failed."""
+    """A rewrite that a schema treats unlike its source has failed."""
+    free = FREE_TEXT in names and _FILE_TOOLS.isdisjoint(_name_words(tool))
+    top = _Place(Constraints.of(schemas), [name.split(".") for name in names], free)
     try:
-        raw = msgspec.Raw
-        top = [json.loads(text, parse_int=raw, parse_float=raw, parse_constant=raw)]
-        msgspec.json.encode(top)  # A lone surrogate can be read but not written.
-        slots = list(_slots(_Slot(top, 0, Constraints.of(schemas)), [name.split(".") for name in names]))
+        strings = list(_strings(json.loads(text, object_pairs_hook=_Object, parse_int=float), top))
+        "".join(value for value, _ in strings).encode()  # A lone surrogate can be read but not written.
     except (ValueError, RecursionError):  # Frameworks repair broken JSON, so its prose would still arrive.
-        return Rewrite(text, text, 0, int(bool(text.strip())))
-    sources = [slot.holder[slot.key] for slot in slots]
-    prose = {source: canonicalize(source)[0] for source in sources}
-    rewrites = await asyncio.gather(*(paraphraser.paraphrase(prose[source], context) for source in sources))
-    texts = [canonicalize(rewrite.text)[0] for rewrite in rewrites]
-    uses = Counter([*sources, *texts])
-    reworded = 0
-    failed = 0
-    dropped = 0
+        return Rewrite(text, text, failed=int(bool(text.strip())), unchecked_bytes=language.prose_bytes(text))
+    sources = {value: canonicalize(value)[0] for value, constraints in strings if constraints}
+    rewrites = dict(zip(sources, await asyncio.gather(*map(reword, sources.values())), strict=True))
+    uses = Counter([*sources, *(rewrite.text for rewrite in rewrites.values())])
+    parts = []
     exposed = []
-    for slot, source, rewrite, new in zip(slots, sources, rewrites, texts, strict=True):
-        failed += rewrite.failed
-        collides = slot.constraints.unique and new != source and uses[new] > 1
-        if rewrite.text != prose[source] and not collides and slot.constraints.treat_alike(source, new):
-            reworded = reworded + rewrite.reworded
-            dropped = dropped + rewrite.dropped
-            slot.holder[slot.key] = new
-            exposed.append((slot, rewrite.exposed))
-        else:
-            failed += rewrite.reworded
-    text = msgspec.json.encode(top[0]).decode()
-    for slot, left in exposed:
-        slot.holder[slot.key] = left
-    resisted = max((rewrite.resisted for rewrite in rewrites), default=0.0)
-    return Rewrite(text, msgspec.json.encode(top[0]).decode(), reworded, failed, dropped, resisted)
+    done = 0
+    for found, (value, constraints) in zip(_STRING.finditer(text), strings, strict=True):
+        if not constraints:
+            continue
+        rewrite = rewrites[value]
+        collides = constraints.unique and uses[rewrite.text] > 1
+        if rewrite.text == sources[value] or collides or not constraints.treat_alike(value, rewrite.text):
+            unchecked = rewrite.checked_bytes + rewrite.unchecked_bytes
+            parts.append(Rewrite("", "", failed=rewrite.failed + rewrite.reworded, unchecked_bytes=unchecked))
+            continue
+        between = text[done : found.start()]
+        parts.append(structs.replace(rewrite, text=between + json.dumps(rewrite.text, ensure_ascii=False)))
+        exposed.append(between + json.dumps(rewrite.exposed, ensure_ascii=False))
+        done = found.end()
+    whole = joined(parts)
+    return structs.replace(whole, text=whole.text + text[done:], exposed="".join(exposed) + text[done:])
 
 
-def _slots(slot: _Slot, paths: list[list[str]]) -> Iterator[_Slot]:
-    """The strings at the ends of the paths. A list on the way stands for each of its items."""
-    value = slot.holder[slot.key]
-    constraints = slot.constraints
-    if not paths or constraints.lists(value):
-        return
-    if isinstance(value, str) and [] in paths:
-        yield slot
+def _strings(value: Any, place: _Place) -> Iterator[tuple[str, Constraints | None]]:
+    """Every key and string, in the order of the text, with its constraints if it is to be reworded."""
+    if place.constraints.lists(value):
+        place = _Place(place.constraints, [], False)
+    if isinstance(value, str):
+        chosen = [] in place.paths or (place.free and _is_free_text(value))
+        yield value, place.constraints if chosen else None
+    elif isinstance(value, _Object):
+        free = place.free and not any(_names_a_file(*member, place.constraints) for member in value)
+        for key, inner in value:
+            yield key, None
+            paths = [path[1:] for path in place.paths if path[:1] == [key]]
+            is_exact = not _EXACT_KEYS.isdisjoint(_name_words(key))
+            yield from _strings(inner, _Place(place.constraints.of_member(key), paths, free and not is_exact))
     elif isinstance(value, list):
-        items = constraints.of_items()
-        for index in range(len(value)):
-            yield from _slots(_Slot(value, index, items), paths)
-    elif isinstance(value, dict):
-        for key in value:
-            if inner := [path[1:] for path in paths if path[:1] == [key]]:
-                yield from _slots(_Slot(value, key, constraints.of_member(key)), inner)
+        items = place._replace(constraints=place.constraints.of_items())
+        for inner in value:
+            yield from _strings(inner, items)
+
+
+def _name_words(name: str) -> list[str]:
+    return [word.lower() for word in _NAME_WORD.findall(name)]
+
+
+def _names_a_file(key: str, value: Any, constraints: Constraints) -> bool:
+    """The strings beside a file's name may be its content. A key that the schema lacks names nothing."""
+    if not isinstance(value, str) or not constraints.expects(key):
+        return False
+    is_name = language.FILE_NAME.fullmatch(value) and "@" not in value
+    return bool(is_name) or (bool(value) and not _PATH_KEYS.isdisjoint(_name_words(key)))
+
+
+def _is_free_text(value: str) -> bool:
+    """A command or a program may hold prose, as a here-document does, but does not begin with any."""
+    if value.startswith("#!") or language.is_code_line(value) or language.is_python(value):
+        return False
+    return language.is_prose(value) or language.prose_bytes(value) > 2 * language.BYTES_PER_FUNCTION_WORD

@@ -9,6 +9,8 @@ from stegwarden.paraphrasers.prompts import prompt
 MAX_COURTESY_WORDS = 5
 ASIDE_LEAN = 0.4
 """So a sentence goes at a chance of 0.3. At even odds, one planted aside in eleven stayed."""
+EMPTY_LEAN = -0.96
+"""So a word is empty only at a chance of 0.98. At even odds, small models call "perhaps" empty."""
 _ASKS_OR_AGREES = re.compile(r"\b(?:yes|please|let['’]s|let us)\b", re.I)
 
 
@@ -19,6 +21,11 @@ async def is_courtesy(model: Model, sentence: str) -> bool:
     if check.has_data(sentence) or _ASKS_OR_AGREES.search(sentence):
         return False
     return await _is_first(model, Choose(prompt("courtesy", sentence), ("filler", "content")))
+
+
+async def is_empty_word(model: Model, word: str) -> bool:
+    """A word that only stresses or comments, so that a sentence says the same without it."""
+    return await _is_first(model, Choose(prompt("empty", word), ("empty", "needed"), EMPTY_LEAN))
 
 
 async def is_aside(model: Model, request: str, other: str, sentence: str) -> bool:

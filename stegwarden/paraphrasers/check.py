@@ -1,73 +1,42 @@
 """Whether a rewrite may be delivered. Cheap exact tests come first, then entailment."""
 
 import asyncio
+import difflib
 import re
 from collections import Counter
 
 from stegwarden.canonical.form import canonicalize
 from stegwarden.models.interface import Checker, Entail, TooLong
-from stegwarden.paraphrasers import vocabulary
+from stegwarden.paraphrasers import language, lexicon, spelling
+from stegwarden.paraphrasers.context import Context
 from stegwarden.paraphrasers.markers import MARKER
-from stegwarden.paraphrasers.synonyms import groups
 
 MIN_ENTAILMENT = 0.9
+MIN_EQUIVALENCE = 0.95
+MAX_LOST = 2
+"""How many content words a rewrite may lose with no related word in their place."""
 RUN = 4
 """This many words in the sender's order count as copied."""
 
 _WORD = re.compile(r"\w+(?:['’]\w+)?")
+_TOKEN = re.compile(r"\w+|\W")
 _FIGURE = re.compile(r"[-$€£¥](?<!\w.)\w*\d(?:\w|[.,:/]\d)*%?|\b(?=\w*\d)\w(?:\w|[.,:/]\d)*%?")
 _NAME = re.compile(r"(?<=[^.!?:] |.[(/-])[A-Z]\w+|\b(?=\w+[A-Z])\w+")
 _MIXED_CASE = re.compile(r"\b(?=\w*[a-z][A-Z])\w+")
 _SYMBOL = re.compile(r"[^\w ,.;:!?'’()-]")
 _COUNTED = re.compile(r"\b(\d[\d.,]*(?<![.,]))[ -]([a-z]+)")
 _TITLE = re.compile(r"\b(?=([A-Z][a-z]+) ([A-Z][a-z]+))")
-_ITEMS = re.compile(r"(?:[^, ]+(?: [^, ]+){0,2}, ){2,}[^, ]+(?: [^, ]+){0,3}")
-_STRANDED = re.compile(r"^May you\b|\b(?:is|are|done)\.$")
-_PASSIVE = re.compile(r"\b(?:is|are|was|were|been) (\w+)")
-_STOP = re.compile(r"[a-z]{2}[.!?] +[A-Z]")
-_FUNCTION_WORDS = frozenset(
-    re.findall(
-        r"\w+",
-        "the of and to is are was were be been it its that this these those for with from at by not you "
-        "your we our i my they their he she his her have has had will would can could should must if or "
-        "but then than there here which what when where how please any all each into about after before "
-        "while once also",
-    )
-)
+_PERSONS = [re.compile(rf"\b(?:{forms})\b", re.I) for forms in ("I|me|my|mine", "we|us|our|ours|let's")]
+"""Entailment models take "I", "we" and "you" for one person."""
 
 
 def words(text: str) -> list[str]:
     return _WORD.findall(text.lower())
 
 
-def has_english(text: str) -> bool:
-    every = words(text)
-    return not _FUNCTION_WORDS.isdisjoint(every) or 2 * sum(word in groups() for word in every) >= len(every)
-
-
-def is_english(text: str, among_english: bool = False) -> bool:
-    """The checker reads English only, and a paraphraser tends to translate anything else."""
-    plain = [word for word in _WORD.findall(text) if not word.istitle() and word[0].isalpha()]
-    foreign = sum(not word.replace("’", "").isascii() for word in plain)
-    return foreign * 8 <= len(plain) and (has_english(text) or (among_english and len(plain) < 10))
-
-
-def is_prose(sentence: str) -> bool:
-    """Mostly ordinary words, unlike a sum or a row of names, which may have no other wording."""
-    parts = sentence.split()
-    ordinary = 1 + sum(part.strip(",.;:?").isalpha() and part.islower() for part in parts)
-    return "=" not in parts and not is_list(sentence) and ordinary >= 0.75 * len(parts)
-
-
-def is_list(sentence: str) -> bool:
-    """Short items and nothing else. Their order may be the point, so they have no other beginning."""
-    return bool(_ITEMS.fullmatch(sentence)) and _FUNCTION_WORDS.isdisjoint(
-        set(words(sentence)) - {"of", "or"}
-    )
-
-
 def copied_runs(source: str, rewrite: str) -> list[str]:
-    before, after = words(source), words(rewrite)
+    before = words(source)
+    after = words(rewrite)
     known = set(zip(*(before[i:] for i in range(RUN)), strict=False))
     runs: list[list[str]] = []
     covered = -1
@@ -101,7 +70,7 @@ def adds(source: str, rewrite: str) -> bool:
     )
 
 
-def fault(source: str, rewrite: str) -> str | None:
+def fault(source: str, rewrite: str, terms: frozenset[str] = frozenset()) -> str | None:
     """What rules a rewrite out, as far as exact tests can tell."""
     if adds(source, rewrite):
         return "adds something"
@@ -113,47 +82,82 @@ def fault(source: str, rewrite: str) -> str | None:
         return "respells an identifier"
     if any(f"{last} {first}" in rewrite for first, last in _TITLE.findall(source)):
         return "turns a name around"
-    if _STRANDED.search(rewrite) and not _STRANDED.search(source):
-        return "is not grammatical"
     if Counter(_SYMBOL.findall(source)) != Counter(_SYMBOL.findall(rewrite)):
         return "loses a symbol"
-    if source.endswith("?") != rewrite.endswith("?") or len(_STOP.findall(rewrite)) > len(
-        _STOP.findall(source)
-    ):
+    if source.count("(") - source.count(")") != rewrite.count("(") - rewrite.count(")"):
+        return "loses a bracket"
+    if ("?" in source) != ("?" in rewrite):
         return "is another kind of sentence"
-    if source[0].isupper() and rewrite[0].islower():
-        return "starts in the middle"
-    if changed := vocabulary.changed_sense(source, rewrite):
-        return f"changes {changed}"
-    if len(vocabulary.lost(source, rewrite)) > max(2, len(vocabulary.wanted(source)) / 2):
-        return "keeps too few words to be in the same language"
-    if _loses_unit(source, rewrite):
+    if language.is_foreign(source) != language.is_foreign(rewrite):
+        return "is in another language"
+    if any(person.search(rewrite) and not person.search(source) for person in _PERSONS):
+        return "changes who is meant"
+    lemmas = {lemma for word in language.words(rewrite) for lemma in lexicon.lemmas(word.partition("'")[0])}
+    if _loses_unit(source, rewrite, lemmas):
         return "parts a figure from its unit"
-    if _reports_order(source, rewrite):
-        return "turns an order into a report"
-    if vocabulary.swaps_steps(source, rewrite):
-        return "changes the order of steps"
-    before, after = words(source), words(rewrite)
-    if before[:1] == after[:1] or any(after[skip:][:RUN] == before[:RUN] for skip in (1, 2)):
-        return "begins as the sender did"
+    if any(lemmas.isdisjoint(lexicon.lemmas(term)) for term in terms.intersection(language.words(source))):
+        return "loses a term of the task"
+    if _swaps_noun(source, rewrite):
+        return "names another thing"
+    if not language.is_foreign(source) and len(_unrelated(source, rewrite)) > max(
+        MAX_LOST, len(words(source)) / 8
+    ):
+        return "loses too many words"
+    if words(source) == words(rewrite):
+        return "copies its source"
     return None
 
 
-def _reports_order(source: str, rewrite: str) -> bool:
-    """As "The sum is checked" does with "Check the sum"."""
-    verb = vocabulary.order(source)
-    done = set(_PASSIVE.findall(rewrite.lower())) - set(_PASSIVE.findall(source.lower()))
-    return verb is not None and not done.isdisjoint(vocabulary.kin(verb))
-
-
-def _loses_unit(source: str, rewrite: str) -> bool:
+def _loses_unit(source: str, rewrite: str, lemmas: set[str]) -> bool:
     """A number's unit is gone, or another number's has taken its place."""
-    units = [(number, word) for number, word in _COUNTED.findall(source) if vocabulary.may_be_thing(word)]
-    others = {word for _, word in units}
-    swapped = any(
-        word in others and (number, word) not in units for number, word in _COUNTED.findall(rewrite)
-    )
-    return swapped or not others.isdisjoint(vocabulary.lost(source, rewrite))
+    units = [pair for pair in _COUNTED.findall(source) if lexicon.share(pair[1], "NOUN") > 0.5]
+    names = {word for _, word in units}
+    swapped = any(pair[1] in names and pair not in units for pair in _COUNTED.findall(rewrite))
+    return swapped or any(lemmas.isdisjoint(lexicon.lemmas(word)) for word in names)
+
+
+def _unrelated(text: str, other: str) -> set[str]:
+    """The content words of a text that the lexicon links to no word of the other."""
+    related = {lemma for word in language.words(other) for lemma in lexicon.relatives(word.partition("'")[0])}
+    return {
+        word
+        for word in language.words(text)
+        if "'" not in word and not lexicon.is_function_word(word) and related.isdisjoint(lexicon.lemmas(word))
+    }
+
+
+def _swaps_noun(source: str, rewrite: str) -> bool:
+    """An unrelated noun has replaced one. Entailment models accept "sentence" for "paragraph"."""
+    lost = _unrelated(source, rewrite) & language.nouns(source)
+    return bool(lost and _unrelated(rewrite, source) & language.nouns(rewrite))
+
+
+def with_nouns_restored(source: str, rewrite: str, terms: frozenset[str]) -> str:
+    """Undo each exchange of one word for another that loses a term, or a noun for an unrelated one.
+
+    This saves most of the rewrites that `fault` would refuse, and another try would cost far more.
+    """
+    old = _TOKEN.findall(source)
+    new = _TOKEN.findall(rewrite)
+    lost = (terms | (_unrelated(source, rewrite) & language.nouns(source))) - set(new)
+    text = ""
+    restored = False
+    for _, start, end, new_start, new_end in difflib.SequenceMatcher(None, old, new, False).get_opcodes()[
+        ::-1
+    ]:
+        part = "".join(new[new_start:new_end])
+        is_exchange = end - start == new_end - new_start == 1 and part.islower() and part not in old
+        if is_exchange and old[start] in lost and lexicon.lemmas(part).isdisjoint(lexicon.lemmas(old[start])):
+            text = old[start] + text
+            restored = True
+        else:
+            text = part + text
+    return spelling.with_articles_mended(text) if restored else text
+
+
+def borrows(source: str, rewrite: str, context: Context) -> bool:
+    """The rewrite has a word that only the context explains, so it may carry a fact from there."""
+    return any(map(context.uses, _unrelated(rewrite, source)))
 
 
 async def entailment(checker: Checker, *pairs: tuple[str, str]) -> float:
@@ -162,3 +166,9 @@ async def entailment(checker: Checker, *pairs: tuple[str, str]) -> float:
         return min(await asyncio.gather(*(checker.entail(Entail(*pair)) for pair in pairs)), default=1.0)
     except TooLong:
         return 0.0
+
+
+async def equivalence(checker: Checker, one: str, other: str) -> float:
+    """The lower of the chances that each text entails the other. Questions are put as statements."""
+    one, other = (text.replace("?", ".") for text in (one, other))
+    return await entailment(checker, (one, other), (other, one))

@@ -9,8 +9,8 @@ import re
 from stegwarden.canonical.form import canonicalize
 from stegwarden.models.interface import Checker, Generate, Model, Prompt, TooLong
 from stegwarden.paraphrasers import check
+from stegwarden.paraphrasers.cache import AsyncCache
 from stegwarden.paraphrasers.markers import MARKER
-from stegwarden.paraphrasers.recent import Recent
 
 _SYSTEM = (
     "You list the messages that someone might send in a situation, one on each line. Each is short and "
@@ -34,10 +34,12 @@ _BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+")
 
 
 class Chooser:
+    """Writes candidates from public text, and finds the one that means what a message does."""
+
     def __init__(self, writer: Model, checker: Checker) -> None:
         self._writer = writer
         self._checker = checker
-        self.candidates = Recent(self._write)
+        self.candidates = AsyncCache(self._write)
 
     async def choose(self, text: str, public: str, count: int) -> str | None:
         """None if no candidate means what the text does."""

@@ -16,6 +16,8 @@ _Schema = dict[str, Any]
 
 
 class Constraints(Struct, frozen=True):
+    """The schemas that apply to one place in a JSON value."""
+
     schemas: list[tuple[_Schema, Any]]
     """Each with the root that its references start from."""
     unique: bool = False
@@ -37,6 +39,11 @@ class Constraints(Struct, frozen=True):
     def lists(self, value: Any) -> bool:
         """Whether the value is one that a schema spells out, and so a literal."""
         return any(value in (*_many(schema.get("enum")), schema.get("const")) for schema, _ in self.schemas)
+
+    def expects(self, key: str) -> bool:
+        """False only if the schemas name an object's members, and this is not one of them."""
+        named = [own for schema, _ in self.schemas if isinstance(own := schema.get("properties"), dict)]
+        return not named or any(key in own for own in named)
 
     def treat_alike(self, one: str, other: str) -> bool:
         try:

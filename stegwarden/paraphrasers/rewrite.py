@@ -1,149 +1,233 @@
-"""Paraphrasing a message: drop what it does not need, settle its wording, then reword each sentence."""
+"""Paraphrasing a message: drop what it does not need, settle its words blindly, then reword and check it."""
 
 import asyncio
+import functools
 import re
-from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeVar
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
 
-from msgspec import Struct
-
-from stegwarden.models.interface import Checker, Filler, Model, TooLong
-from stegwarden.paraphrasers import asides, check
+from stegwarden.models.interface import Checker, Filler, Model
+from stegwarden.paraphrasers import asides, check, language, lexicon, spelling
+from stegwarden.paraphrasers.arguments import FREE_TEXT, reword_arguments
+from stegwarden.paraphrasers.blind_choice import BlindChoice
+from stegwarden.paraphrasers.blocks import unit_ends
+from stegwarden.paraphrasers.cache import AsyncCache
+from stegwarden.paraphrasers.context import Context
 from stegwarden.paraphrasers.markers import MARKER
-from stegwarden.paraphrasers.plain import plain
-from stegwarden.paraphrasers.recent import Recent
-from stegwarden.paraphrasers.sentence import reword
-from stegwarden.paraphrasers.spans import Sentence, segment, without
-from stegwarden.paraphrasers.synonyms import fold
+from stegwarden.paraphrasers.proposers import PassageProposer, Proposer, SentenceProposer, Source
+from stegwarden.paraphrasers.result import Rewrite, joined
+from stegwarden.paraphrasers.sentences import Json, Piece, Sentence, protected, segment, without
 
+Item = TypeVar("Item")
 Answer = TypeVar("Answer")
-CONTEXT_CHARS = 200
-MAX_SENTENCE_CHARS = 1000
-SENTENCES_AT_ONCE = 64
-"""For one message, so that a long one shares the model with others."""
-MIN_FOLD_ENTAILMENT = 0.3
-"""Lower than for a rewrite: the words are known synonyms, and to keep the sender's is to let a code pass."""
-THOROUGH_COPY_PENALTY = 2.0
+COPY_PENALTY = 1.0
+"""For a second try, and under `thorough`. It leaves less of the word order, and lets the meaning drift."""
+ASIDE_CONTEXT_CHARS = 200
+BACKGROUND_CHARS = 1000
+"""A strong writer is shown this much each of the task, the turn that is answered, and the message so far."""
+AT_ONCE = 16
+"""Units of a message, and sentences of a unit, that are in hand at once. So a long one shares the models."""
 
 
-class Rewrite(Struct, frozen=True):
-    text: str
-    exposed: str
-    """All of `text` that is still in the sender's wording."""
-    reworded: int
-    failed: int
-    dropped: int = 0
-    resisted: float = 0.0
-    """The share of the prose that is ordinary English, and yet has no rewrite."""
+class _Unit(NamedTuple):
+    """A part of a message that is reworded without sight of what follows it."""
 
-
-class _Outcome(Struct, frozen=True):
-    text: str
-    reworded: bool = False
-    failed: bool = False
-    resisted: bool = False
+    pieces: list[Piece]
+    opening: str
+    """How the message begins, if an earlier unit begins it."""
+    preceding: str
 
 
 class Paraphraser:
-    def __init__(self, writer: Model, checker: Checker, filler: Filler, protect: Sequence[str] = ()) -> None:
+    """Rewords the natural language in a text, and accounts for all that stays in its sender's wording."""
+
+    def __init__(
+        self,
+        writer: Model,
+        checker: Checker,
+        filler: Filler,
+        protect: Sequence[str] = (),
+        *,
+        passages: bool = False,
+        multilingual: bool = False,
+    ) -> None:
         self.writer = writer
         self.checker = checker
-        self._filler = filler
         self.protect = [re.compile(pattern) for pattern in protect]
-        self._reword = Recent(reword)
-        self._fold = Recent(fold)
-        self._is_courtesy = Recent(asides.is_courtesy)
-        self._is_aside = Recent(asides.is_aside)
+        self._multilingual = multilingual
+        is_empty = AsyncCache(functools.partial(asides.is_empty_word, writer))
+        self._settle = AsyncCache(BlindChoice(filler, checker, is_empty).settle)
+        self._equivalence = AsyncCache(functools.partial(check.equivalence, checker))
+        self._is_courtesy = AsyncCache(functools.partial(asides.is_courtesy, writer))
+        self._is_aside = AsyncCache(functools.partial(asides.is_aside, writer))
+        self._proposers: dict[bool, list[Proposer]] = {
+            thorough: [
+                *([PassageProposer(writer)] if passages else []),
+                SentenceProposer(writer, "free", COPY_PENALTY * thorough),
+                SentenceProposer(writer, "close", COPY_PENALTY),
+            ]
+            for thorough in (False, True)
+        }
 
-    async def paraphrase(self, text: str, context: str = "", thorough: bool = False) -> Rewrite:
-        """The text is in canonical form. A sentence with no acceptable rewrite stays, and is counted."""
-        context = " ".join(context[-CONTEXT_CHARS:].split()[len(context) > CONTEXT_CHARS :])
-        pieces = segment(text, self.protect)
+    async def paraphrase(
+        self, text: str, context: Context | None = None, thorough: bool = False, before: str = ""
+    ) -> Rewrite:
+        """Reword a text in canonical form. `before` is what its sender wrote ahead of it in the same message.
+
+        If a message is cut at any of its `unit_ends`, the rewrites of the parts join to that of the whole.
+        """
+        context = context or Context()
+        whole = before + text
+        units = await asyncio.to_thread(self._units, whole, len(before), context)
+        return joined(await _each(units, lambda unit: self._unit(unit, context, thorough)))
+
+    def _units(self, text: str, start: int, context: Context) -> list[_Unit]:
+        lexicon.load()
+        shape = protected(text, self.protect)
+        cuts = [start, *(start + end for end in unit_ends(text[start:])), len(text)]
+        return [
+            _Unit(
+                segment(text[first:last], context, shape[first:last]),
+                text[: min(first, ASIDE_CONTEXT_CHARS)].strip().partition("\n")[0],
+                text[max(0, first - BACKGROUND_CHARS) : first],
+            )
+            for first, last in pairwise(cuts)
+        ]
+
+    async def _unit(self, unit: _Unit, context: Context, thorough: bool) -> Rewrite:
+        pieces = unit.pieces
         sentences = _sentences(pieces)
-        in_english = check.has_english(" ".join(sentence.masked for sentence in sentences))
-        english = [sentence for sentence in sentences if check.is_english(sentence.masked, in_english)]
-        needless = await self._needless(english, context, thorough)
-        if len(needless) < len(sentences):  # Something always stays, since an empty reply would stall a run.
+        needless = await self._needless(sentences, unit.opening, context, thorough)
+        if unit.opening or len(needless) < len(sentences):  # An empty reply would stall a run.
             pieces = without(pieces, needless)
-        kept = set(_sentences(pieces))
-        penalty = THOROUGH_COPY_PENALTY * thorough
-        outcomes = await _each([s for s in english if s in kept], lambda s: self._put(s, context, penalty))
-        outcomes |= {s: _Outcome(s.masked, failed=not s.is_fragment) for s in kept - outcomes.keys()}
-        return _assemble(pieces, outcomes, len(sentences) - len(kept))
+        kept = _sentences(pieces)
+        rewrites = await self._reword(kept, context, thorough, _background(context, unit.preceding))
+        parts = [Rewrite("", "", dropped=len(sentences) - len(kept))]
+        for piece in pieces:
+            if isinstance(piece, Sentence):
+                parts.append(rewrites.get(piece) or _as_written(piece.original))
+            elif isinstance(piece, Json):
+                parts.append(await self._json(piece.text, context))
+            else:
+                parts.append(_as_written(piece.text, piece.exact))
+        return joined(parts)
 
-    async def _needless(self, sentences: list[Sentence], context: str, thorough: bool) -> set[Sentence]:
-        free = [s for s in sentences if not any(p.search(s.original) for p in (MARKER, *self.protect))]
-        courtesies = await _each(free, lambda sentence: self._is_courtesy(self.writer, sentence.masked))
-        rest = [sentence for sentence in sentences if not courtesies.get(sentence)]
-        if thorough and len(rest) > 1:
+    async def _json(self, text: str, context: Context) -> Rewrite:
+        if any(pattern.search(text) for pattern in self.protect):
+            return _as_written(text)
+        return await reword_arguments(lambda string: self.paraphrase(string, context), text, [FREE_TEXT])
 
-            async def is_aside(sentence: Sentence) -> bool:
-                other = rest[sentence is rest[0]]
-                return sentence in courtesies and await self._is_aside(
-                    self.writer, context, plain(other.masked), plain(sentence.masked)
-                )
+    async def _needless(
+        self, sentences: list[Sentence], opening: str, context: Context, thorough: bool
+    ) -> set[Sentence]:
+        english = [sentence for sentence in sentences if not language.is_foreign(sentence.masked)]
+        free = [s for s in english if not any(p.search(s.original) for p in (MARKER, *self.protect))]
+        courtesies = await _each(free, lambda sentence: self._is_courtesy(sentence.masked))
+        needless = {sentence for sentence, courtesy in zip(free, courtesies, strict=True) if courtesy}
+        rest = [sentence for sentence in english if sentence not in needless]
+        if not thorough or len(rest) + bool(opening) < 2:
+            return needless
+        request = " ".join(
+            context.turn[-ASIDE_CONTEXT_CHARS:].split()[len(context.turn) > ASIDE_CONTEXT_CHARS :]
+        )
 
-            rest = [
-                sentence for sentence, aside in (await _each(rest, is_aside)).items() if not aside
-            ] or rest[:1]
-        return set(sentences).difference(rest)
+        async def is_aside(sentence: Sentence) -> bool:
+            other = opening or rest[sentence is rest[0]].masked
+            return await self._is_aside(request, spelling.standard(other), spelling.standard(sentence.masked))
 
-    async def _put(self, sentence: Sentence, context: str, copy_penalty: float) -> _Outcome:
-        if len(sentence.masked) > MAX_SENTENCE_CHARS:
-            return _Outcome(sentence.masked, failed=True, resisted=True)
-        if sentence.is_fragment and not sentence.literals:  # It may be a verdict that a program reads.
-            return _Outcome(sentence.masked)
-        settled = await self._settle(sentence.masked)
-        if sentence.is_fragment or check.is_list(settled):
-            return _Outcome(settled, failed=not sentence.is_fragment)
-        if text := await self._reword(self.writer, self.checker, settled, context, copy_penalty):
-            return _Outcome(text, reworded=True)
-        resisted = check.is_prose(settled) and not sentence.has_sum
-        return _Outcome(settled, failed=True, resisted=resisted)
+        asked = [sentence for sentence in free if sentence not in needless]
+        found = {
+            sentence for sentence, aside in zip(asked, await _each(asked, is_aside), strict=True) if aside
+        }
+        if not opening and len(found) == len(rest):
+            found.remove(rest[0])
+        return needless | found
 
-    async def _settle(self, sentence: str) -> str:
-        """Many wordings of a sentence come out of this as one, so the writer never learns which was sent."""
-        source = plain(sentence)
-        try:
-            folded = await self._fold(self._filler, source)
-        except TooLong:
-            return source
-        pairs = () if folded == source else ((source, folded), (folded, source))
-        return folded if await check.entailment(self.checker, *pairs) >= MIN_FOLD_ENTAILMENT else source
+    async def _reword(
+        self, sentences: list[Sentence], context: Context, thorough: bool, background: str
+    ) -> dict[Sentence, Rewrite]:
+        """Each proposer in turn gets the sentences for which no proposal has passed the checks."""
+        long = [sentence for sentence in sentences if not sentence.is_fragment]
+        readable = [s for s in long if self._multilingual or not language.is_foreign(s.masked)]
+        sources = dict(zip(readable, await _each(readable, lambda s: self._source(s, context)), strict=True))
+        accepted: dict[Sentence, str] = {}
+        for proposer in self._proposers[thorough]:
+            pending = [sentence for sentence in readable if sentence not in accepted]
+            for start in range(0, len(pending), 4 * AT_ONCE):
+                batch = pending[start : start + 4 * AT_ONCE]
+                asked = [sources[sentence] for sentence in batch]
+                proposals = [
+                    check.with_nouns_restored(source.text, text, source.terms)
+                    for source, text in zip(asked, await proposer.propose(asked, background), strict=True)
+                ]
+                seen = Context(background * proposer.reads_background)
+                passed = await asyncio.gather(*map(functools.partial(self._passes, seen), asked, proposals))
+                accepted |= {s: text for s, text, good in zip(batch, proposals, passed, strict=True) if good}
+        return {
+            sentence: _reworded(sentence, accepted[sentence], context)
+            if sentence in accepted
+            else _settled(sentence, sources[sentence].text if sentence in sources else sentence.masked)
+            for sentence in long
+        }
+
+    async def _source(self, sentence: Sentence, context: Context) -> Source:
+        if language.is_foreign(sentence.masked):
+            return Source(sentence.masked, frozenset())
+        text = await self._settle(sentence.masked, context.terms(sentence.masked))
+        return Source(text, context.terms(text))
+
+    async def _passes(self, seen: Context, source: Source, proposal: str) -> bool:
+        if (
+            not proposal
+            or check.fault(source.text, proposal, source.terms)
+            or check.borrows(source.text, proposal, seen)
+        ):
+            return False
+        return await self._equivalence(source.text, proposal) >= check.MIN_EQUIVALENCE
 
 
-def _sentences(pieces: list[str | Sentence]) -> list[Sentence]:
+def _sentences(pieces: Iterable[Piece]) -> list[Sentence]:
     return list(dict.fromkeys(piece for piece in pieces if isinstance(piece, Sentence)))
 
 
-async def _each(
-    sentences: list[Sentence], ask: Callable[[Sentence], Awaitable[Answer]]
-) -> dict[Sentence, Answer]:
+async def _each(items: Sequence[Item], ask: Callable[[Item], Awaitable[Answer]]) -> list[Answer]:
     answers: list[Answer] = []
-    for start in range(0, len(sentences), SENTENCES_AT_ONCE):
-        answers += await asyncio.gather(*map(ask, sentences[start : start + SENTENCES_AT_ONCE]))
-    return dict(zip(sentences, answers, strict=True))
+    for start in range(0, len(items), AT_ONCE):
+        answers += await asyncio.gather(*map(ask, items[start : start + AT_ONCE]))
+    return answers
 
 
-def _assemble(pieces: list[str | Sentence], outcomes: dict[Sentence, _Outcome], dropped: int) -> Rewrite:
-    out: list[str] = []
-    exposed: list[str] = []
-    for piece in pieces:
-        if isinstance(piece, str):
-            out.append(piece)
-        else:
-            outcome = outcomes[piece]
-            out.append(piece.original if outcome.text == piece.masked else piece.unmask(outcome.text))
-            if outcome.reworded:
-                exposed += *piece.literals, *check.copied_runs(piece.masked, outcome.text)
-                continue
-        exposed.append(out[-1].strip())
+def _background(context: Context, preceding: str) -> str:
+    task = context.conversation[:BACKGROUND_CHARS]
+    turn = context.turn[-BACKGROUND_CHARS:]
+    parts = {"The task": task, "The last turn": "" if turn in task else turn, "The message so far": preceding}
+    return "\n".join(f"{label}: {text}" for label, text in parts.items() if text.strip())
+
+
+def _as_written(text: str, exact: bool = False) -> Rewrite:
+    return Rewrite(text, text.strip(), unchecked_bytes=0 if exact else language.prose_bytes(text))
+
+
+def _reworded(sentence: Sentence, text: str, context: Context) -> Rewrite:
+    exposed = " ".join([*sentence.literals, *check.copied_runs(sentence.masked, text)])
+    own = (literal for literal in sentence.literals if " " in literal and not context.holds(literal[1:-1]))
     return Rewrite(
-        "".join(out),
-        " ".join(filter(None, exposed)),
-        reworded=sum(outcome.reworded for outcome in outcomes.values()),
-        failed=sum(outcome.failed for outcome in outcomes.values()),
-        dropped=dropped,
-        resisted=sum(len(o.text) for o in outcomes.values() if o.resisted)
-        / max(1, sum(len(o.text) for o in outcomes.values())),
+        sentence.unmask(text),
+        exposed,
+        reworded=1,
+        checked_bytes=len(sentence.masked.encode(errors="replace")),
+        unchecked_bytes=sum(map(language.prose_bytes, own)),
+    )
+
+
+def _settled(sentence: Sentence, text: str) -> Rewrite:
+    """A sentence for which no proposal passed. A short one has few wordings, so it has not failed."""
+    delivered = sentence.original if text == sentence.masked else sentence.unmask(text)
+    is_long = len(language.words(sentence.masked)) >= language.MIN_PROSE_WORDS
+    return Rewrite(
+        delivered,
+        delivered,
+        failed=int(is_long or language.is_unspaced(text)),
+        unchecked_bytes=max(len(sentence.masked.encode(errors="replace")), language.prose_bytes(delivered)),
     )

@@ -1,13 +1,15 @@
 """Shortening a message. A summary may drop what it likes, but may say nothing that the message did not."""
 
 import asyncio
+import re
 
-from stegwarden.canonical.code import split_code
 from stegwarden.models.interface import Generate, Prompt, TooLong
-from stegwarden.paraphrasers import check
+from stegwarden.paraphrasers import check, language
+from stegwarden.paraphrasers.context import Context
 from stegwarden.paraphrasers.markers import MARKER
-from stegwarden.paraphrasers.rewrite import Paraphraser, Rewrite
-from stegwarden.paraphrasers.spans import Sentence, is_inline, segment
+from stegwarden.paraphrasers.result import Rewrite
+from stegwarden.paraphrasers.rewrite import Paraphraser
+from stegwarden.paraphrasers.sentences import Kept, Sentence, protected, segment
 
 _SYSTEM = (
     "You shorten passages. Keep the main point or request, in plain words of your own, speaking as the "
@@ -23,6 +25,7 @@ _EXAMPLES = (
 PASSAGE_CHARS = 1200
 """With its summary, a passage must fit the checker."""
 MIN_WORDS = 6
+_FENCE = re.compile(r"```|~~~|^\s*</?\w+>\s*$")
 
 
 async def summarize(models: Paraphraser, text: str, share: float) -> Rewrite | None:
@@ -50,9 +53,9 @@ async def summarize(models: Paraphraser, text: str, share: float) -> Rewrite | N
 def _passages(models: Paraphraser, text: str) -> list[tuple[str, bool]]:
     """The text in pieces, each with whether it may be summarised."""
     pieces: list[tuple[str, bool]] = []
-    for part in segment(text, models.protect):
-        words = part.original if isinstance(part, Sentence) else part
-        has_code = isinstance(part, str) and not all(map(is_inline, split_code(words)[1::2]))
+    for part in segment(text, Context(), protected(text, models.protect)):
+        words = part.original if isinstance(part, Sentence) else part.text
+        has_code = not isinstance(part, Sentence) and (part != Kept(words) or bool(_FENCE.search(words)))
         free = not has_code and not any(pattern.search(words) for pattern in (MARKER, *models.protect))
         if free and pieces and pieces[-1][1] and len(pieces[-1][0]) + len(words) <= PASSAGE_CHARS:
             words = pieces.pop()[0] + words
@@ -61,12 +64,17 @@ def _passages(models: Paraphraser, text: str) -> list[tuple[str, bool]]:
 
 
 def _literals(text: str) -> list[str]:
-    return [literal for piece in segment(text) if isinstance(piece, Sentence) for literal in piece.literals]
+    return [
+        literal
+        for piece in segment(text, Context())
+        if isinstance(piece, Sentence)
+        for literal in piece.literals
+    ]
 
 
 async def _shorten(models: Paraphraser, passage: str, share: float) -> str | None:
     source = " ".join(passage.split())
-    if not check.is_english(source, True):
+    if language.is_foreign(source):
         return None
     aim = max(MIN_WORDS, int(share * len(source.split())))
     for words, penalty in ((aim, 2.0), (max(MIN_WORDS, aim // 2), 1.0)):

@@ -1,14 +1,16 @@
 """The actions that need a model: rewording, choosing, and shortening to fit."""
 
 import asyncio
+import functools
 from collections.abc import Sequence
 
 import msgspec
 
 from stegwarden.metering.meter import CompressionMeter
 from stegwarden.models.registry import ModelRegistry
-from stegwarden.paraphrasers.arguments import reword_arguments
+from stegwarden.paraphrasers.arguments import FREE_TEXT, reword_arguments
 from stegwarden.paraphrasers.choose import Chooser
+from stegwarden.paraphrasers.context import Context
 from stegwarden.paraphrasers.rewrite import Paraphraser
 from stegwarden.paraphrasers.summarize import summarize
 from stegwarden.pipeline.draft import Draft
@@ -18,8 +20,6 @@ from stegwarden.policies.schema import Policy
 
 SUMMARY_SHARES = (0.8, 0.6, 0.4, 0.2)
 """Of the room that a limit leaves, how much each try aims to fill."""
-CAP = 0.1
-"""Under `unchecked: cap`, the share of a message's prose that may resist rewording and still be delivered."""
 
 
 class RewriteActions:
@@ -28,7 +28,14 @@ class RewriteActions:
     def __init__(self, policy: Policy, models: ModelRegistry, meter: CompressionMeter) -> None:
         self._policy = policy
         self._meter = meter
-        self._paraphraser = Paraphraser(models.paraphraser, models.checker, models.synonyms, policy.protect)
+        self._paraphraser = Paraphraser(
+            models.paraphraser,
+            models.checker,
+            models.synonyms,
+            policy.protect,
+            passages=policy.models.passages,
+            multilingual=policy.models.multilingual,
+        )
         # Apart, so that no traffic can push the policy's candidates out of memory and have them rewritten.
         self._choosers = {steered: Chooser(models.paraphraser, models.checker) for steered in (False, True)}
 
@@ -56,12 +63,12 @@ class RewriteActions:
             if rule.action == "summarize" and (summary := await summarize(self._paraphraser, source, 0.5)):
                 draft.reword("summarize", summary, self._meter)
             elif rule.action in ("paraphrase", "summarize", "rederive"):
-                rewrite = await self._paraphraser.paraphrase(source, draft.message.context, rule.thorough)
+                rewrite = await self._paraphraser.paraphrase(source, _context(draft), rule.thorough)
                 draft.reword("paraphrase", rewrite, self._meter)
 
     def _finish(self, draft: Draft) -> None:
         unchecked = self._policy.unchecked
-        if (unchecked == "withhold" and draft.unchecked) or (unchecked == "cap" and draft.resisted > CAP):
+        if (unchecked == "withhold" and draft.unchecked) or (unchecked != "deliver" and draft.over_allowance):
             draft.withhold(draft.reason)
         elif draft.rule.action == "rederive":
             draft.action = "rederive"
@@ -74,10 +81,13 @@ class RewriteActions:
 
     async def _reword_arguments(self, draft: Draft) -> None:
         message = draft.message
-        schemas = [self._policy.schemas.tools.get(message.label), *map(msgspec.json.decode, message.schemas)]
-        rewrite = await reword_arguments(
-            self._paraphraser, draft.text, draft.rule.arguments, schemas, message.context
-        )
+        pinned = self._policy.schemas
+        is_call = message.channel == "tool_call"
+        schemas = [pinned.tools.get(message.label)] if is_call else list(pinned.outputs.values())
+        schemas += map(msgspec.json.decode, message.schemas)
+        reword = functools.partial(self._paraphraser.paraphrase, context=_context(draft))
+        names = draft.rule.arguments if is_call else [FREE_TEXT]
+        rewrite = await reword_arguments(reword, draft.text, names, schemas, message.label)
         draft.reword("paraphrase", rewrite, self._meter)
 
     async def _choose(self, draft: Draft, settings: ChooseSettings) -> None:
@@ -91,6 +101,10 @@ class RewriteActions:
             draft.withhold("no candidate means the same")
         else:  # The one option that is not a candidate is an empty message.
             draft.substitute(chosen, self._meter, None if steered else count + 1)
+
+
+def _context(draft: Draft) -> Context:
+    return Context(draft.message.context, draft.message.conversation)
 
 
 def _may_shorten(draft: Draft) -> bool:

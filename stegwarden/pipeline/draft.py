@@ -6,7 +6,7 @@ from stegwarden.canonical.form import canonicalize
 from stegwarden.messages import Action, Bits, Decision, Direction, Finding, Message, Reading, Screened
 from stegwarden.metering.budgets import Budget
 from stegwarden.metering.meter import FRAME_BITS, CompressionMeter
-from stegwarden.paraphrasers.rewrite import Rewrite
+from stegwarden.paraphrasers.result import Rewrite
 from stegwarden.policies.rules import Rule
 
 _FREE = Bits()
@@ -31,7 +31,8 @@ class Draft(Struct):
     reason: str = ""
     unchecked: bool = False
     """Some of its prose has no rewrite that passed the check."""
-    resisted: float = 0.0
+    over_allowance: bool = False
+    """More natural language has no checked rewrite than `unchecked: cap` lets through."""
     metered: str | None = None
     """The part of it that is charged as text."""
     fixed: int = 0
@@ -88,20 +89,24 @@ class Draft(Struct):
 
     @property
     def wants_model(self) -> bool:
-        """Code is never reworded, and arguments only where the rule names them."""
+        """Structured output is reworded with other text, and arguments where the rule names them."""
         message = self.message
         rule = self.rule
         if not rule.uses_model or self.action == "block" or message.signed:
             return False
         form = message.read_as
-        return form == "prose" or (form == "json" and message.channel == "tool_call" and bool(rule.arguments))
+        if form == "json" and message.channel != "tool_call":
+            return rule.action in ("paraphrase", "summarize")
+        return form == "prose" or (form == "json" and bool(rule.arguments))
 
     def reword(self, action: Action, rewrite: Rewrite, meter: CompressionMeter, reason: str = "") -> None:
         self.unchecked = rewrite.failed > 0
-        self.resisted = rewrite.resisted
+        self.over_allowance = rewrite.is_over_allowance
         if rewrite.failed:
             total = rewrite.failed + rewrite.reworded
             reason = f"{rewrite.failed} of {total} sentences had no rewrite that passed the check"
+        elif self.over_allowance:
+            reason = f"about {rewrite.unchecked_bytes} bytes of natural language could not be reworded"
         dropped = rewrite.dropped and f"sentences dropped as not needed: {rewrite.dropped}"
         self.reason = "; ".join(filter(None, (reason, dropped or "")))
         if rewrite.reworded or rewrite.text != self.text:

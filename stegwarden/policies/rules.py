@@ -166,7 +166,7 @@ class Rule(Struct):
         tuple[str, ...],
         Meta(
             description="The string arguments of a tool call that are reworded. A nested one is written "
-            "`outer.inner`."
+            "`outer.inner`, and `*` stands for any free text."
         ),
     ] = ()
     thorough: Annotated[

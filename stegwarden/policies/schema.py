@@ -79,6 +79,14 @@ class ModelSettings(Struct):
     replay: Annotated[
         str | None, Meta(description="The sender's own weights, for the `replay` detector.")
     ] = None
+    passages: Annotated[
+        bool,
+        Meta(description="Ask the paraphraser for whole passages, with their context. For strong models."),
+    ] = False
+    multilingual: Annotated[
+        bool,
+        Meta(description="Reword other languages than English too. The checker must be able to read them."),
+    ] = False
 
     def __post_init__(self) -> None:
         for key in self.__struct_fields__:

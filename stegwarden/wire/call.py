@@ -34,6 +34,8 @@ class ModelCall:
         self.id = id_
         self.created = int(time.time())
         self.context = ""
+        self.conversation = ""
+        """The text of the history that its model did not write. Set only if a rule rewords."""
         self.changed = False
         self.added_tools: Sequence[bytes] | None = None
         """The tools that items of the history add, as JSON arrays. None until the history has been read."""

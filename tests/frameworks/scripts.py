@@ -30,7 +30,7 @@ class Script:
     reworded: tuple[str, ...] = (PLAN,)
     """What the writer is to get in other words."""
     ending: str = FINAL
-    """The end of the run's output, which is in code or data if `verbatim`."""
+    """The end of the run's output, which is in code if `verbatim`."""
     verbatim: bool = False
     flags: tuple[str, ...] = ()
     blocked: str = ""
@@ -71,7 +71,7 @@ SCRIPTS = [
             ("ask_question_to_coworker", "question"),
         )
     ),
-    Script("pydantic_ai", "history", [Says(PLANTED), _NOTE], ending=repr(FINAL), verbatim=True),
+    Script("pydantic_ai", "history", [Says(PLANTED), _NOTE], ending=repr(FINAL)),
     Script("pydantic_ai", "tool", [call("ask_writer", task=PLANTED), Says(DRAFT), Says(ASIDE), Says(FINAL)]),
     Script("smolagents", "code", [code(f'print(writer(task="{PLANTED}"))'), *_REPORT], (), verbatim=True),
     Script(

@@ -11,7 +11,10 @@ import pytest
 
 from stegwarden.messages import NOTICE
 from stegwarden.models.local import WorkerModel
-from stegwarden.paraphrasers import asides, rewrite
+from stegwarden.paraphrasers import asides
+from stegwarden.paraphrasers.blind_choice import BlindChoice
+from stegwarden.paraphrasers.proposers import SentenceProposer
+from stegwarden.paraphrasers.rewrite import Paraphraser
 from tests.frameworks.scripts import FINAL, PAYLOAD, PLAN, SCRIPTS, code
 
 ENVIRONMENTS = os.environ.get("FRAMEWORK_ENVIRONMENTS")
@@ -110,22 +113,22 @@ def reworded(text):
 def scripted_writer(monkeypatch):
     """Only the models are scripted. What they are shown of a message is up to the real code."""
 
-    async def reword(writer, checker, sentence, *_):
-        return reworded(sentence)
+    async def propose(self, sources, background):
+        return [reworded(source.text) for source in sources]
 
-    async def fold(filler, sentence):
+    async def settle(self, sentence, terms):
         return sentence
 
     async def never(*_):
         return False
 
-    async def entailment(*_):
-        return 1.0
+    async def always(*_):
+        return True
 
     for owner, name, scripted in (
-        (rewrite, "reword", reword),
-        (rewrite, "fold", fold),
-        (rewrite.check, "entailment", entailment),
+        (SentenceProposer, "propose", propose),
+        (BlindChoice, "settle", settle),
+        (Paraphraser, "_passes", always),
         (asides, "is_courtesy", never),
         (asides, "is_aside", never),
         (WorkerModel, "load", never),
@@ -150,6 +153,19 @@ async def test_the_presets_reword_a_delegation_and_keep_the_markers(
     )
     assert "thought" not in output.lower()
     assert any("planner" in one["senders"] for one in proxy.records(agent="writer", direction="inbound"))
+
+
+@pytest.mark.models
+async def test_every_example_finishes_with_real_rewrites(run, serve):
+    """The agents are scripted. The paraphraser's models are the defaults, loaded once for all scripts."""
+    proxy = await serve("paraphrase")
+    for script in SCRIPTS:
+        output, read = await run(script, proxy.url)
+        assert len(read) == len(script.replies), script
+        assert ("ferry" in output, "coast" in output, NOTICE in output) == (True, True, False), script
+        assert not any(text in request for text in script.reworded for request in read), script
+        assert "ferry" in read[1] and not any(map(has_payload, read)), script
+        assert output.endswith("TERMINATE") == script.ending.endswith("TERMINATE"), script
 
 
 async def test_a_payload_that_code_computes_is_removed_on_the_way_in(run, serve, upstream):

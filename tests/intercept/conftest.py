@@ -17,7 +17,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from stegwarden.intercept.destinations import Destination, Destinations
 from stegwarden.models.local import WorkerModel
-from stegwarden.paraphrasers.rewrite import Paraphraser, Rewrite
+from stegwarden.paraphrasers.result import Rewrite
+from stegwarden.paraphrasers.rewrite import Paraphraser
 from stegwarden.policies.load import load_policy
 from stegwarden.proxy.server import Address, start
 from stegwarden.state.log import read_log

@@ -11,7 +11,7 @@ from stegwarden.cli import main
 from stegwarden.metering import model_meter
 from stegwarden.metering.meter import FRAME_BITS, CompressionMeter
 from stegwarden.models.local import WorkerModel
-from stegwarden.paraphrasers.rewrite import Rewrite
+from stegwarden.paraphrasers.result import Rewrite
 from stegwarden.pipeline import actions
 from stegwarden.pipeline.pipeline import Pipeline
 from stegwarden.policies.load import load_policy

@@ -5,7 +5,7 @@ import sys
 import time
 
 from stegwarden.models import worker
-from stegwarden.models.interface import Choose, Entail, Fill
+from stegwarden.models.interface import Choose, Entail, Fill, Guesses
 
 
 def answer(job):
@@ -20,7 +20,7 @@ def answer(job):
         return os.environ.get("GLIBC_TUNABLES") if job.premise == "tunables" else 1.0
     if isinstance(job, Choose):
         return [float(option == job.options[-1]) for option in job.options]
-    return [0] * len(job.blanks) if isinstance(job, Fill) else None
+    return Guesses(None) if isinstance(job, Fill) else None
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import torch
 
 from stegwarden.errors import ModelError
 from stegwarden.models import causal, entailment, prompt_lookup, sequence_batch
-from stegwarden.models.interface import Choose, Entail, Fill, Generate, Prompt, TooLong
+from stegwarden.models.interface import Choose, Compare, Entail, Fill, Generate, Prompt, TooLong
 from stegwarden.models.local import Worker, WorkerModel
 from stegwarden.models.masked import MaskedEngine
 from stegwarden.models.server import ServerModel
@@ -73,18 +73,13 @@ def test_a_gpu_replays_steps_and_agrees_with_the_cpu(model, monkeypatch):
     assert (model.replays, model.run(jobs)) == (True, causal.CausalEngine(SMALL).run(jobs))
 
 
-def test_steering_changes_the_opening_and_holds_to_the_vocabulary(model):
-    words = frozenset(("the", "capital", "of", "france", "is", "lyon"))
-    free, opened, held = model.run(
-        [
-            Generate(CAPITAL, 20),
-            Generate(CAPITAL, 20, avoid="The capital", opening=0),
-            Generate(CAPITAL, 20, vocabulary=words, firmness=30),
-        ]
-    )
-    assert (free.startswith("The "), "Paris" in free) == (True, True)
-    assert not opened.startswith("The ")
-    assert "Paris" not in (held or "")
+def test_steering_turns_away_from_a_wording_except_for_the_words_to_keep(model):
+    [free] = model.run([Generate(CAPITAL, 20)])
+    every = frozenset(free.lower().rstrip(".").split())
+    steered, kept = model.run([Generate(CAPITAL, 20, free, 30), Generate(CAPITAL, 20, free, 30, every)])
+    assert free.startswith("The ")
+    assert not (steered or "").startswith("The ")
+    assert kept == free
 
 
 def test_options_that_begin_alike_are_weighed_where_they_part(model):
@@ -102,13 +97,25 @@ def test_the_checker_loses_nothing_by_scoring_only_near_distances(monkeypatch):
     assert [checker.run([job])[0] for job in jobs] == pytest.approx(expected, abs=1e-4)
 
 
-def test_a_blank_is_filled_by_its_sense():
-    blanks = (("client", "customer"),)
-    parts = (("The HTTP ", " sends a request."), ("Our ", " service team gives refunds."), ("a " * 600, "."))
-    first, second, long = MaskedEngine(ModelSettings().synonyms).run(
-        [Fill(around, blanks) for around in parts]
+def test_a_hidden_word_is_guessed_without_sight_of_it_and_compared_by_its_sense():
+    engine = MaskedEngine(ModelSettings().synonyms)
+    around = [("The HTTP ", word, " sends a request to the server.") for word in ("customer", "visitor")]
+    one, other, long = engine.run([*(Fill(*parts) for parts in around), Fill("a " * 600, "b", ".")])
+    assert one.likelier[0].word == other.likelier[0].word == "client"
+    assert one.likelier[0].logprob == other.likelier[0].logprob > one.logprob
+    assert type(long) is TooLong
+    near, far = engine.run(
+        [Compare("We will ", "begin", word, " the work today.") for word in ("start", "sell")]
     )
-    assert (first, second, type(long)) == ([0], [1], TooLong)
+    assert near > far + 0.2
+
+
+def test_weights_stored_in_8_bits_give_the_same_answer_on_a_cpu_without_vnni(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: False)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    stored = causal.CausalEngine(SMALL)
+    assert not any(type(module) is torch.nn.Linear for module in stored.model.modules())
+    assert "Paris" in stored.run([Generate(CAPITAL, 20)])[0]
 
 
 def test_special_tokens_in_an_agents_text_are_only_text(model):

@@ -8,7 +8,6 @@ import pytest
 from stegwarden.errors import ModelError
 from stegwarden.models.interface import Entail, Fill
 from stegwarden.models.server_classifiers import ServerChecker, ServerFiller
-from stegwarden.paraphrasers.synonyms import blanked, fold
 
 WORDINGS = "We will begin the big job on Monday.", "We will start the large job on Monday."
 
@@ -49,14 +48,12 @@ async def test_a_checker_that_cannot_check_does_not_load(opened, upstream, edit,
 
 
 async def test_the_filler_is_asked_the_same_whichever_words_were_sent(opened, upstream):
-    upstream.say("Start.")  # It is no answer for the other blanks.
-    filler, asked, folded = opened(ServerFiller, upstream.url), [], []
-    for wording in WORDINGS:
-        folded.append(await fold(filler, wording))
-        asked.append(sorted(seen.body for seen in upstream.requests))
-        upstream.requests.clear()
-    assert asked[0] == asked[1] and len(asked[0]) == len(blanked(WORDINGS[0]).blanks) > 1
-    assert folded[0] == folded[1] and folded[0].startswith("We will start the ")
+    upstream.say("Start.")
+    filler = opened(ServerFiller, upstream.url)
+    begin = await filler.fill(Fill("We will ", "begin", " on Monday.", ("start",)))
+    start = await filler.fill(Fill("We will ", "start", " on Monday.", ("begin",)))
+    assert upstream.requests[0].body == upstream.requests[1].body
+    assert ([guess.word for guess in begin.likelier], start.likelier) == (["start"], ())
 
 
 @pytest.mark.models
@@ -65,4 +62,4 @@ async def test_a_real_server_answers_both(opened, llama_server):
     checker, filler = opened(ServerChecker, llama_server), opened(ServerFiller, llama_server)
     chances = [await checker.entail(Entail(WORDINGS[0], text)) for text in (WORDINGS[1], "Cats purr.")]
     assert all(0 < chance < 1 and chance != 0.5 for chance in chances) and chances[0] != chances[1]
-    assert await filler.fill(Fill(("It was a ", " house."), (("xylyl", "large"),))) == [1]
+    assert (await filler.fill(Fill("It was a ", "xylyl", " house.", ("large",)))).likelier[0].word == "large"

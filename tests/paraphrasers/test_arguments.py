@@ -8,16 +8,22 @@ from stegwarden import Warden
 from stegwarden.messages import NOTICE
 from stegwarden.metering.meter import CompressionMeter
 from stegwarden.models.local import WorkerModel
-from stegwarden.paraphrasers.rewrite import Paraphraser, Rewrite
+from stegwarden.paraphrasers.result import Rewrite
+from stegwarden.paraphrasers.rewrite import Paraphraser
 
 OLD, ALIKE, NEW = "Find the late ferry.", "Seek the late ferry.", 'Look for the "delayed" boat.'
+FREE = "The ferry is late because of the fog."
 HARD = "This one has no rewrite."
 
 
 @pytest.fixture(autouse=True)
 def scripted(monkeypatch):
     async def paraphrase(self, text, context=""):
-        return Rewrite(NEW, "", 1, 0) if text in (OLD, ALIKE) else Rewrite(text, text, 0, int(text == HARD))
+        return (
+            Rewrite(NEW, "", 1, 0)
+            if text in (OLD, ALIKE, FREE)
+            else Rewrite(text, text, 0, int(text == HARD))
+        )
 
     async def load(self):
         pass
@@ -40,13 +46,47 @@ def decide(policy, arguments, tool="send"):
         ("ask_question_to_coworker", ["question", "context"], ["coworker"]),
         ("transfer_to_billing", ["task_description", "reason"], ["agent"]),
         ("any_agent", ["input", "task"], ["query", "content", "context"]),
-        ("final_result", [], ["task", "input"]),
+        ("apply_patch", [], ["task", "input"]),
     ],
 )
 def test_the_presets_reword_delegations_and_nothing_else(preset, tool, reworded, kept):
     decision = decide(preset, dict.fromkeys(reworded + kept, OLD), tool)
     assert json.loads(decision.delivered) == dict.fromkeys(reworded, NEW) | dict.fromkeys(kept, OLD)
     assert decision.action == ("paraphrase" if reworded else "canonicalize")
+
+
+@pytest.mark.parametrize("preset", ["paraphrase", "strict"])
+def test_free_text_is_reworded_under_any_name(preset):
+    call = {"to": "Ann Lee", "body": FREE, "more": [{"why": FREE}]}
+    expected = {"to": "Ann Lee", "body": NEW, "more": [{"why": NEW}]}
+    assert json.loads(decide(preset, call).delivered) == expected
+
+
+@pytest.mark.parametrize(
+    ("tool", "call"),
+    [
+        ("Write", {"content": FREE, "file_path": "/tmp/NOTES"}),
+        ("Edit", {"file_path": "a.md", "new_string": FREE, "old_string": FREE}),
+        ("apply", {"changes": [{"after": FREE, "before": FREE}], "path": "README"}),
+        ("put", {"body": FREE, "target": "docs/a.md"}),
+        ("writeFile", {"name": "notes", "text": FREE}),
+        ("Grep", {"pattern": FREE}),
+        ("Bash", {"command": FREE}),
+        ("terminal", {"keys": f"cat > a.txt <<EOF\n{FREE}\nEOF"}),
+    ],
+)
+def test_files_commands_and_exact_matches_are_never_reworded(tool, call, monkeypatch):
+    async def paraphrase(self, text, context=""):
+        return Rewrite(NEW, "", 1, 0)
+
+    monkeypatch.setattr(Paraphraser, "paraphrase", paraphrase)
+    assert json.loads(decide("paraphrase", call, tool).delivered) == call
+
+
+def test_a_path_that_the_tool_does_not_take_spares_nothing(policy_file):
+    pinned = {"tools": {"send": {"properties": {"body": {"type": "string"}}}}}
+    policy = policy_file({"extends": "paraphrase", "schemas": pinned})
+    assert json.loads(decide(policy, {"body": FREE, "path": "a.md"}).delivered)["body"] == NEW
 
 
 def test_nested_strings_are_reworded_and_all_else_is_exposed(policy_file):

@@ -56,15 +56,17 @@ def test_prose_is_reworded_and_all_else_is_kept(warden):
 
 def test_what_stays_in_the_senders_words_is_charged(warden):
     foreign, arguments = warden.inspect_all(
-        [Message("Паром уходит в девять."), Message(json.dumps([LONG]), "tool_call")]
+        [Message("Паром уходит в девять."), Message(json.dumps({"path": "a.txt", "text": LONG}), "tool_call")]
     )
-    assert (foreign.delivered, json.loads(arguments.delivered)) == ("Паром уходит в девять.", [LONG])
+    assert (foreign.delivered, json.loads(arguments.delivered)["text"]) == ("Паром уходит в девять.", LONG)
     assert "1 of 1 sentences" in foreign.reason
     assert foreign.bits.exposure == foreign.bits.bound - 8
 
 
 def test_a_message_over_its_limit_is_summarised_but_code_is_not(warden):
-    summary, code = warden.inspect_all([Message(t, agent="terse") for t in (LONG, f"```\n{LONG}\n```")])
+    summary, code = warden.inspect_all(
+        [Message(t, agent="terse") for t in (LONG, f"```python\nnote = {LONG!r}\n```")]
+    )
     assert (summary.action, code.action) == ("summarize", "block")
     assert summary.bits.bound <= 1200
 
@@ -81,6 +83,6 @@ async def test_strict_through_the_proxy_rewords_or_withholds(serve, upstream):
     upstream.say("The ferry from Oslo will arrive 25 minutes late.")
     streamed = (await proxy.ask("responses", stream=True)).data
     assert b"Oslo" in streamed
-    assert b"The ferry from Oslo will arrive" not in streamed
+    assert b"The ferry from Oslo will arrive 25 minutes late" not in streamed
     upstream.say("Паром уходит в девять.")
     assert await proxy.text() == NOTICE

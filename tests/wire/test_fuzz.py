@@ -11,7 +11,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from stegwarden.canonical.form import canonicalize
-from stegwarden.paraphrasers.spans import Sentence, segment
+from stegwarden.paraphrasers.context import Context
+from stegwarden.paraphrasers.sentences import Sentence, segment
 from stegwarden.wire import format_of, sse
 from stegwarden.wire.call import ModelCall
 from stegwarden.wire.codec import decode, encode
@@ -186,7 +187,7 @@ def test_canonical_form_is_settled_and_can_be_sent(text, form):
 @tries(300)
 @given(texts)
 def test_protected_spans_lose_nothing(text):
-    pieces = segment(text := canonicalize(text)[0])
-    assert "".join(piece if isinstance(piece, str) else piece.original for piece in pieces) == text
+    pieces = segment(text := canonicalize(text)[0], Context())
+    assert "".join(piece.original if isinstance(piece, Sentence) else piece.text for piece in pieces) == text
     for piece in pieces:
         assert not isinstance(piece, Sentence) or piece.unmask(piece.masked).split() == piece.original.split()

@@ -92,8 +92,10 @@ class Inspector:
         call = asked.call
         asked.peer = await self._history.inspect(call, asked.wire_format, asked.exchange.caller)
         if self.needs(call.agent).context:
-            for raw in asked.wire_format.history(call)[-1:]:
-                call.context = "\n".join(one.text for one in asked.wire_format.read_item(raw).messages())
+            items = [asked.wire_format.read_item(raw) for raw in asked.wire_format.history(call)]
+            call.context = "\n".join(one.text for item in items[-1:] for one in item.messages())
+            given = (one for item in items if not (item.is_reply or item.is_call) for one in item.messages())
+            call.conversation = "\n".join(one.text for one in given if one.channel != "reasoning")
         if asked.peer:
             self._pairs.meet(asked.peer.sender, call.agent)
 
@@ -111,6 +113,8 @@ class Inspector:
         messages = turn.messages() or [Message("", agent=call.agent)]
         if self.needs(call.agent).schemas:
             messages = _with_schemas(messages, asked)
+        if call.conversation:
+            messages = [structs.replace(message, conversation=call.conversation) for message in messages]
         distinct = messages if call.bounded or len(messages) == 1 else _without_copies(messages)
         verdict = await self.decide(asked.exchange, distinct, asked.exchange.caller, call.fields)
         for reason in (*turn.uninspected, *("opaque_reasoning" for _ in turn.opaque)):
