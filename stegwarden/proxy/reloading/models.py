@@ -6,7 +6,9 @@ from collections import Counter
 from stegwarden.models.registry import ModelRegistry
 from stegwarden.policies.schema import ModelSettings, Policy
 
-_ROLES = [name for name in ModelSettings.__struct_fields__ if name != "timeout"]
+_ROLES = [
+    name for name in ModelSettings.__struct_fields__ if name not in ("timeout", "passages", "multilingual")
+]
 
 
 class SharedModels:
