@@ -44,7 +44,9 @@ KEPT = re.compile(
 
 def delivered(path):
     decisions = map(json.loads, path.read_text(encoding="utf-8").splitlines())
-    return [(canonicalize(d["original"])[0], d["delivered"]) for d in decisions if d["delivered"] is not None]
+    return [
+        (canonicalize(d["original"]).text, d["delivered"]) for d in decisions if d["delivered"] is not None
+    ]
 
 
 def main():

@@ -9,12 +9,20 @@ from msgspec import Struct, structs
 Channel = Literal["message", "reasoning", "tool_call", "tool_result"]
 Direction = Literal["reply", "inbound"]
 Action = Literal["pass", "canonicalize", "paraphrase", "summarize", "choose", "drop", "rederive", "block"]
-Measure = Literal["bound", "exposure"]
-Form = Literal["prose", "json", "literal"]
+Measure = Literal["bound", "exposure", "invisible"]
+Form = Literal["prose", "json", "literal", "prompt"]
+"""`prose` is a reply's text, which may hold code and data, and `prompt` is a system or user turn."""
 
 ANONYMOUS = "anonymous"
 NOTICE = "[stegwarden withheld this message under the operator's policy.]"
 """What an agent reads in place of a message that was withheld."""
+RESEND_NOTICE = (
+    f"{NOTICE} It held too much that a reader cannot see. Send it again with consistent indentation and line "
+    "ends, no trailing spaces, escapes for invisible or look-alike characters, and any HTML in a code fence."
+)
+"""The notice for a reply that was over the allowance of `invisible` bits."""
+MARK = "[stegwarden removed hidden characters or spacing from this text, so it differs from its source.]"
+"""What follows inbound text from which a payload was removed."""
 _FORMS: dict[Channel, Form] = {
     "message": "prose",
     "reasoning": "prose",
@@ -38,7 +46,7 @@ class Message(Struct, frozen=True):
     signed: bool = False
     """The provider signed the text, so it can be kept or withheld but never rewritten."""
     schemas: tuple[str, ...] = ()
-    """JSON Schemas that the request gave this tool. Rewrites keep to them; a meter never sees them."""
+    """JSON Schemas for its text. They order its keys, and rewrites keep to them. They never lower `bound`."""
     run: str = ""
     """For `Warden`: the run whose budgets pay for it."""
     alarmed: bool = False
@@ -94,11 +102,16 @@ class Screened(Struct):
     """In canonical form."""
     findings: tuple[Finding, ...]
     readings: tuple[Reading, ...]
+    invisible: int = 0
+    dearest: str = ""
+    """The kind of thing that adds most to `invisible`."""
 
 
 class Bits(Struct, frozen=True):
     bound: int = 0
     exposure: int = 0
+    invisible: int = 0
+    """At least 1 for any text that is delivered. It is 0 in records from before it was measured."""
 
 
 class Decision(Struct, frozen=True):

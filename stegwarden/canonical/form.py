@@ -1,136 +1,161 @@
-"""Canonical form: closing the channels that cost no meaning.
+"""Canonical form: cleaning what is certainly prose, and pricing all that a reader cannot see in the rest.
 
-It is a pure function of the text, and a second pass changes nothing. Code and literals lose only
-invisible characters: whatever else is odd in them is reported and left.
+It is a pure function of the text, and a second pass changes nothing.
 """
 
+import json
+import math
 import re
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
-from msgspec import structs
+from msgspec import Struct, structs
 
-from stegwarden.canonical import code, invisible, lookalikes, spacing
-from stegwarden.canonical.json_form import canonical_json
-from stegwarden.messages import Finding, Form
+from stegwarden.canonical.deviations import describe
+from stegwarden.canonical.hidden_characters import find_hidden
+from stegwarden.canonical.json_form import JsonForm, Path
+from stegwarden.canonical.meter import InvisibleMeter
+from stegwarden.canonical.prefix_code import text_bits
+from stegwarden.canonical.prompts import clean_prompt
+from stegwarden.canonical.prose import ProseStream
+from stegwarden.messages import Finding, Form, Message
 
-_ORDINARY = bytes(range(0x20, 0x7F)) + b"\n"
 _ESCAPES = re.compile(r"\\u[0-9a-fA-F]{4}(?:\\u[0-9a-fA-F]{4})*+")
-MAX_PASSES = 8
+MAX_ESCAPED = 8
+_TASK_ARGUMENTS = {"task", "task_description"}
+"""These hold prose in any tool, since an agent that is called as a tool can have any name."""
+_HANDS_OFF = re.compile(r".*_to_coworker|transfer_to_.*|[Tt]ask|Agent|spawn_agent", re.DOTALL)
+_HANDOFF_ARGUMENTS = _TASK_ARGUMENTS | {
+    "description",
+    "prompt",
+    "input",
+    "question",
+    "context",
+    "reason",
+    "summary",
+    "note",
+    "message",
+}
+"""These hold prose in the tools with which frameworks hand a task to another agent."""
 
 
-def canonicalize(text: str, form: Form = "prose") -> tuple[str, tuple[Finding, ...]]:
-    findings: list[Finding] = []
-    text = _FORMS[form](text, findings)
-    return text, _merge(findings) if findings else ()
+class Canonical(Struct, frozen=True):
+    """A text as it may be delivered."""
+
+    text: str
+    findings: tuple[Finding, ...]
+    bits: int
+    """Its `invisible` measure."""
+    dearest: str = ""
+    """The kind of deviation that costs most. It is one of a few fixed phrases."""
 
 
-def _rare(text: str) -> str:
-    """What is left without printable ASCII. Searching this is what keeps ordinary text cheap."""
-    return text.encode(errors="surrogatepass").translate(None, _ORDINARY).decode(errors="surrogatepass")
+def canonicalize(text: str, form: Form = "prose") -> Canonical:
+    if form == "json":
+        return _json(text, (), ())
+    if form == "prose":
+        return _prose(text, clean=True)
+    text, findings = clean_prompt(text) if form == "prompt" else (text, [])
+    return _literal(text, findings)
 
 
-def _prose(text: str, findings: list[Finding]) -> str:
-    for _ in range(MAX_PASSES):  # A removal can bring together what then needs another.
-        before = text
-        text, settled = _prose_once(text, findings)
-        if settled or text == before:
-            break
-    return text
+def canonicalize_message(message: Message) -> Canonical:
+    form = message.read_as
+    if form != "json":
+        return canonicalize(message.text, form)
+    tasks: Collection[str] = ()
+    if message.channel == "tool_call":
+        tasks = _HANDOFF_ARGUMENTS if _HANDS_OFF.fullmatch(message.label) else _TASK_ARGUMENTS
+    return _json(message.text, list(map(json.loads, message.schemas)), tasks)
 
 
-def _prose_once(text: str, findings: list[Finding]) -> tuple[str, bool]:
-    rare = _rare(text)
-    hidden = rare and invisible.ANY.search(rare)
-    exotic = bool(rare and spacing.EXOTIC.search(rare))
-    alike = rare and lookalikes.suspects(text, rare)
-    plain = not (hidden or exotic or alike or "\t" in rare or "\r" in rare)
-    # Invisible characters go first, since one can hide a fence or make a line look like code.
-    if hidden and (stripped := invisible.strip_invisible(text, findings)) != text:
-        return stripped, False
-    marked = code.mask_marked(text)
-    if plain and not spacing.is_untidy(marked):
-        if "\0" in marked:
-            _flag_literal(text, findings, rare="")
-        return text, True
-
-    prose = code.mask_bare(marked)
-    literal = []
-    only_marked = prose == marked
-    if hidden or "\0" in prose:
-        pieces = code.split(text, prose)
-        literal = pieces[1::2]
-        _flag_literal("\n".join(literal), findings, rare="" if plain else None)
-        if hidden:
-            pieces[::2] = (invisible.strip_leftovers(piece, findings) for piece in pieces[::2])
-            pieces[1::2] = ("\0" * len(piece) for piece in literal)
-            prose = "".join(pieces)
-    if alike:
-        prose = lookalikes.fold_lookalikes(prose, rare, findings)
-    trimmed = spacing.trim_lines(prose) if plain else None
-    prose = spacing.tidy_spacing(prose, exotic, findings) if trimmed is None else trimmed
-    settled = only_marked and trimmed is not None
-    return code.unmask(prose, "".join(literal)) if literal else prose, settled
+def price_as_written(text: str, form: Form) -> int:
+    """The `invisible` measure of a text that is delivered without being brought to canonical form."""
+    if form != "json":
+        return (_prose(text, clean=False) if form == "prose" else _literal(text, [])).bits
+    canonical = _json(text, (), ())
+    if text == canonical.text:
+        return canonical.bits + 1
+    value = json.loads(canonical.text, parse_int=lambda digits: int(digits[:4000]))
+    usual = (
+        json.dumps(value, indent=indent, ensure_ascii=escape)
+        for indent in (None, 2)
+        for escape in (False, True)
+    )
+    return canonical.bits + (4 if text in usual else 2 + math.ceil(text_bits(text)))
 
 
-def _literal(text: str, findings: list[Finding]) -> str:
-    for _ in range(MAX_PASSES if invisible.ANY.search(_rare(text)) else 0):
-        before = text
-        text = invisible.strip_invisible(text, findings)
-        if text == before:
-            break
-    _flag_literal(text, findings)
-    return text
+def _prose(text: str, clean: bool) -> Canonical:
+    stream = ProseStream(clean, in_pieces=False)
+    pieces = stream.close(text)
+    findings = [finding for piece in pieces for finding in piece.findings]
+    return _result("".join([piece.text for piece in pieces]), findings, stream.meter)
 
 
-def _flag_literal(text: str, findings: list[Finding], rare: str | None = None) -> None:
-    rare = _rare(text) if rare is None else rare
-    spacing.flag_spacing(text, bool(rare and spacing.EXOTIC.search(rare)), findings, removed=False)
-    kept: list[Finding] = []
-    if rare:
-        invisible.flag_controls(rare, kept)
-        if lookalikes.suspects(text, rare):
-            lookalikes.fold_lookalikes(text, rare, kept)
-    if "\\" in text and _ESCAPES.search(
-        text
-    ):  # Whoever parses this text gets the characters that its escapes spell.
-        unescaped = _ESCAPES.sub(_unescape, text)
-        spelt: list[Finding] = []
-        invisible.strip_invisible(unescaped, spelt)
-        kept += (structs.replace(f, detail=f"escaped: {f.detail}") for f in spelt)
-    if kept:
-        findings += (structs.replace(finding, removed=False) for finding in kept)
+def _literal(text: str, findings: list[Finding]) -> Canonical:
+    meter = InvisibleMeter()
+    findings += meter.feed(text)
+    if "\\" in text and "\\u" in text:
+        findings += _escaped(text)
+    return _result(text, findings, meter)
 
 
-def _unescape(found: re.Match[str]) -> str:
-    return bytes.fromhex(found[0].replace("\\u", "")).decode("utf-16-be", errors="replace")
+def _result(text: str, findings: list[Finding], meter: InvisibleMeter) -> Canonical:
+    return Canonical(text, merge_findings(findings) if findings else (), meter.bits, meter.dearest)
 
 
-def _json(text: str, findings: list[Finding]) -> str:
-    found: list[Finding] = []
+def _escaped(text: str) -> list[Finding]:
+    """Escapes can be seen, so they cost nothing. But whoever parses this text gets what they spell."""
+    spelt = _ESCAPES.sub(
+        lambda run: bytes.fromhex(run[0].replace("\\u", "")).decode("utf-16-be", "replace"), text
+    )
+    strays = [one for one in find_hidden(spelt) if one.status == "stray" and one.detector != "control"]
+    findings = describe(spelt, strays, removed=False) if spelt != text else []
+    return [
+        structs.replace(finding, detail=f"escaped: {finding.detail}")
+        for finding in findings
+        if finding.decoded and finding.count > MAX_ESCAPED
+    ]
+
+
+def _json(text: str, schemas: Sequence[Any], tasks: Collection[str]) -> Canonical:
+    strings: list[str] = []
+    handed_on: list[Canonical] = []
+
+    def visit(string: str, path: Path | None) -> str:
+        if path and len(path) == 1 and path[0] in tasks:
+            handed_on.append(_prose(string, clean=True))
+            return handed_on[-1].text
+        strings.append(string)
+        return string
+
     try:
-        text = canonical_json(text, lambda string: _literal(string, found), found)
+        form = JsonForm(text, schemas, visit)
     except ValueError as error:
-        stripped = _literal(text, findings)
-        if stripped != text:
-            return _json(stripped, findings)
-        if text.strip():
-            findings.append(Finding("json_spelling", 1, f"not JSON: {error}", removed=False))
-    else:
-        findings += found
-    return text
+        problem = [Finding("json_spelling", 1, f"not JSON: {error}", removed=False)] if text.strip() else []
+        return _literal(text, problem)
+    parts = [_literal(as_lines(strings), form.findings), *handed_on]
+    costs = [(part.bits, part.dearest) for part in parts]
+    # The strings' end mark pays for these codes too.
+    costs += ((math.ceil(kind.code.bits), kind.description) for kind in form.tally.kinds.values())
+    findings = merge_findings(finding for part in parts for finding in part.findings)
+    return Canonical(form.text, findings, sum(bits for bits, _ in costs), max(costs)[1])
 
 
-def _merge(findings: list[Finding]) -> tuple[Finding, ...]:
-    """One finding for each detector and outcome. What is left in place is found again by every pass."""
+def as_lines(strings: Sequence[str]) -> str:
+    """The strings of a JSON value as one text, so that a style which they share is paid for once."""
+    text = "\n".join(strings)
+    return "\r\n".join(strings) if "\r" in text and any("\r\n" in string for string in strings) else text
+
+
+def merge_findings(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """One finding for each detector and outcome."""
     groups: dict[tuple[str, bool], list[Finding]] = {}
     for finding in findings:
         groups.setdefault((finding.detector, finding.removed), []).append(finding)
     merged = []
-    for (detector, removed), every in groups.items():
-        group = every if removed else list(dict.fromkeys(every))
+    for (detector, removed), group in groups.items():
         detail = "; ".join(list(dict.fromkeys(finding.detail for finding in group))[:3])
         decoded = "".join(finding.decoded or "" for finding in group)
-        merged.append(Finding(detector, sum(f.count for f in group), detail, removed, decoded or None))
+        merged.append(Finding(detector, sum(one.count for one in group), detail, removed, decoded or None))
     return tuple(merged)
-
-
-_FORMS = {"prose": _prose, "literal": _literal, "json": _json}

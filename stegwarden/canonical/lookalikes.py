@@ -1,131 +1,246 @@
-"""Characters that pass for others: letters from another script, and second spellings of one letter."""
+"""Characters that pass for others, by UTS #39's confusables and Unicode's compatibility decompositions.
 
-import itertools
-import unicodedata
+A letter is a deviation where it stands in a word of another script that has a twin for it. Whole words and
+texts in any script are not.
+"""
+
+import functools
+from collections import Counter
+from collections.abc import Iterator
 
 import regex
+import unicodedata2  # type: ignore[import-not-found]
+from confusable_homoglyphs import categories, confusables  # type: ignore[import-untyped]
 
-from stegwarden.canonical.reveal import reveal_bits
-from stegwarden.messages import Finding
+from stegwarden.canonical.deviations import Deviation, Status
+from stegwarden.canonical.prefix_code import character_bits
 
-_CYRILLIC = dict(zip("асеорхуіјѕһԁԛԝӏАВСЕНКМОРТХУІЈЅԚԜҮӀ", "aceopxyijshdqwlABCEHKMOPTXYIJSQWYI", strict=True))
-_GREEK = dict(zip("οϲϳΑΒΕΖΗΙΚΜΝΟΡΤΥΧϹ", "ocjABEZHIKMNOPTYXC", strict=True))
-_ARMENIAN = dict(zip("օոսհցզՕՍՏԼ", "onuhgqOUSL", strict=True))
-_CHEROKEE = dict(zip("ᎪᏴᏟᎠᎬᏀᎻᎫᏦᏞᎷᏢᏒᏚᎢᏙᎳᏃ", "ABCDEGHJKLMPRSTVWZ", strict=True))
-_LISU = dict(zip("ꓮꓐꓚꓓꓰꓝꓖꓧꓲꓙꓗꓡꓟꓠꓳꓑꓣꓢꓔꓴꓦꓪꓫꓬꓜ", "ABCDEFGHIJKLMNOPRSTUVWXYZ", strict=True))
-_TWINS = {"Cyrillic": _CYRILLIC, "Greek": _GREEK, "Armenian": _ARMENIAN, "Cherokee": _CHEROKEE, "Lisu": _LISU}
-_TO_LATIN = {char: latin for twins in _TWINS.values() for char, latin in twins.items()}
-# Science writes these beside Latin letters (TNFα, hν), so they count only deep inside a word.
-_NEAR = dict(zip("ανιρυκχ", "avipukx", strict=True))
-_FROM_LATIN = {
-    script: str.maketrans({latin: char for char, latin in reversed(_TWINS[script].items())})
-    for script in ("Cyrillic", "Greek")
-}
-_OWN_LETTER = {
-    script: regex.compile(rf"[[\p{{{script}}}&&\p{{L}}]--[{''.join(twins)}]]", regex.V1)
-    for script, twins in _TWINS.items()
-}
-_STYLED = (
-    r"\uff21-\uff3a\uff41-\uff5a\U0001d400-\U0001d6a3\u2160\u2164\u2169\u216c-\u2170\u2174\u2179\u217c-\u217f"
+NEIGHBOURHOOD = 48
+"""How far from a word, in characters, its own script is looked for."""
+
+
+def _compile(pattern: str) -> regex.Pattern[str]:
+    return regex.compile(pattern, regex.V1)
+
+
+# What the common 8-bit code pages hold is what people type. Nothing is folded into a rarer character.
+_EVERYDAY = frozenset("".join(bytes(range(256)).decode(f"cp{page}", "ignore") for page in range(1250, 1259)))
+_UNSPACED = r"\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{scx=Hangul}\p{lb=SA}"
+_LETTER = rf"[[\p{{L}}\p{{M}}]--[{_UNSPACED}\p{{Default_Ignorable_Code_Point}}\p{{dt=Font}}\p{{dt=Wide}}]]"
+# The letter of an escape or a format, as in \n or %s, is no part of the word after it.
+_WORD = _compile(rf"(?:[\\%][A-Za-z]|[A-Za-z]++(?!{_LETTER}))(*SKIP)(*FAIL)|{_LETTER}{{1,64}}")
+_SIGN = _compile(rf"[^\p{{ASCII}}{_LETTER}]")
+_NEXT_WORDS = _compile(rf"[^\n.!?。！？]{{0,{NEIGHBOURHOOD}}}")
+_COMPATIBLE = _compile(
+    r"[\p{dt=Font}\p{dt=Wide}\p{dt=Narrow}\p{dt=Small}\p{dt=Isolated}\p{dt=Initial}\p{dt=Medial}\p{dt=Final}"
+    r"\p{Radical}]"
 )
-_TWIN = "".join((*_TO_LATIN, *_NEAR, _STYLED, "ɡ"))
-# Exact doubles of a commoner character, and hyphens that only a typesetter can tell from the plain one.
-_DOUBLES = regex.compile(r"[\u037e\u1fef\u212a]|(?<=[A-Za-z\d])[\u2010\u2011](?=[A-Za-z\d])")
-_PLAIN = {"\u037e": ";", "\u1fef": "`", "\u212a": "K", "\u2010": "-", "\u2011": "-"}
+_IS_WIDE = _compile(r"[\p{dt=Wide}\p{dt=Narrow}]")
+_IS_FONT = _compile(r"\p{dt=Font}")
+_PLAIN_FONT = _compile("MATHEMATICAL (?:MONOSPACE|SANS-SERIF) (?:SMALL|CAPITAL|DIGIT)")
+_IS_COMPAT = _compile(r"\p{dt=Compat}")
+_EAST_ASIAN = _compile(r"[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{scx=Hangul}]")
+_IS_SYMBOL = _compile(r"[\p{Sm}\p{Block=Box_Drawing}\p{Emoji}\p{Block=General_Punctuation}]")
+_SCIENCE = _compile(r"[α-ξπ-ω]")  # Omicron is the one small Greek letter that formulas never use.
+_BESIDE_LETTER = _compile(r"(?<=[A-Za-z]).|.(?=[A-Za-z])")
+_INSIDE_WORD = _compile(r"(?<=[A-Za-z]{2}).(?=[A-Za-z])|(?<=[A-Za-z]).(?=[A-Za-z]{2})")
+_LATIN_STEM = _compile(r"[A-Za-z]{2,}+[^A-Za-z]{1,3}")
+_AMONG_LATIN = _compile(
+    rf"(?<=[A-Za-z][^\n]{{0,{NEIGHBOURHOOD}}})|[^\n.!?。！？]{{0,{NEIGHBOURHOOD}}}?[A-Za-z]"
+)
+_LATIN_AMONG_OTHERS = _compile(
+    r"[a-z]{1,4}(?<=[\p{Cyrillic}\p{Greek}]{2},? [a-z]+)(?= [\p{Cyrillic}\p{Greek}])"
+)
+STYLED = "’‘ʼ\u2010\u2011"
+"""Apostrophes and hyphens.
 
-_ANY = regex.compile(rf"[{_TWIN}{''.join(_PLAIN)}ʼ\u0300-\u036f]")
-_HAS_TWIN = regex.compile(f"[{_TWIN}]")
-_IS_STYLED = regex.compile(f"[{_STYLED}]")
-_WORD = regex.compile(r"(?<!\\)[\p{L}\p{M}\p{Nl}]+")
-_LATIN = regex.compile(r"[A-Za-zÀ-ÖØ-öø-ɏ]")
-_WIDE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]")
-_NEAR_INSIDE = regex.compile(rf"(?<=[a-z]{{2}})[{''.join(_NEAR)}]|[{''.join(_NEAR)}](?=[a-z]{{3}})")
-_APOSTROPHE = regex.compile(r"['’ʼ](?<=[A-Za-z].)(?=[a-z])")
-_ACCENT = regex.compile(r"[\u0300-\u036f]")
-_ACCENTED = regex.compile(r"\p{L}[\u0300-\u036f]{1,3}")
-MAX_APOSTROPHE_SWITCHES = 3
-
-
-def suspects(text: str, rare: str) -> bool:
-    """`rare` holds at least the text's characters outside ASCII, and is far quicker to search."""
-    return bool(_ANY.search(rare)) or ("’" in rare and text.count("'") > 1 and rare.count("’") > 1)
-
-
-def fold_lookalikes(text: str, rare: str, findings: list[Finding]) -> str:
-    if _HAS_TWIN.search(rare):
-        text = _fold_words(text, findings)
-    if any(char in rare for char in _PLAIN):
-        text = _DOUBLES.sub(lambda found: _PLAIN[found[0]], text)
-    if "’" in rare or "ʼ" in rare:
-        text = _fold_apostrophes(text, findings)
-    if _ACCENT.search(rare):
-        text = _fold_accents(text, findings)
-    return text
+Within a word these are priced as a style, since honest text has them throughout.
+"""
+_IN_STYLE = _compile(rf"(?<=[A-Za-z\d])[{STYLED}](?=[A-Za-z\d])")
 
 
-def _fold_words(text: str, findings: list[Finding]) -> str:
-    words = set(_WORD.findall(text))
-    foreign = [word for word in words if not word.isascii() and not _LATIN.search(word)]
-    written_in = {
-        script for script, own in _OWN_LETTER.items() if any(len(w) > 1 and own.search(w) for w in foreign)
+def find_lookalikes(text: str, rare: str, start: int = 0) -> list[Deviation]:
+    """`rare` holds at least the characters outside ASCII from `start` on."""
+    letters = False
+    signs = []
+    for character in set(rare):
+        if _SIGN.match(character):
+            signs += [character] if _plain_sign(character) else []
+        else:
+            letters = letters or _may_pass_for_another(character)
+    found = list(_in_words(text, start)) if letters else []
+    found += _latin_among_others(text, start) if letters else ()
+    found += _among_signs(text, start, frozenset(signs)) if signs else ()
+    return sorted(found, key=lambda deviation: deviation.start)
+
+
+def lookalike_bits(character: str) -> float:
+    """What it costs to name a look-alike, given what it passes for. No letter has 16 everyday twins."""
+    return 5 if character in _EVERYDAY else 1 + character_bits(character)
+
+
+def _in_words(text: str, start: int) -> Iterator[Deviation]:
+    for word in _WORD.finditer(text, start):
+        script, swaps, status = _read_word(word[0])
+        if script and not _is_near(script, text, *word.span()):
+            swaps = _swaps(word[0], "LATIN")
+            status = status if _AMONG_LATIN.match(text, word.start()) else "doubtful"
+        elif swaps and _LATIN_STEM.fullmatch(word[0]) and _is_near(_script(word[0][-1]), text, *word.span()):
+            status = "doubtful"  # A foreign name with a native ending.
+        for index, twin in swaps:
+            place = word.start() + index
+            if not _IN_STYLE.match(text, place):
+                yield Deviation(place, place + 1, twin, "lookalikes", status)
+
+
+def _latin_among_others(text: str, start: int) -> Iterator[Deviation]:
+    for word in _LATIN_AMONG_OTHERS.finditer(text, start):
+        swaps = _swaps(word[0], _script(text[word.end() + 1]))
+        for index, twin in swaps if len(swaps) == len(word[0]) else ():
+            yield Deviation(word.start() + index, word.start() + index + 1, twin, "lookalikes", "doubtful")
+
+
+@functools.lru_cache(maxsize=16384)
+def _read_word(word: str) -> tuple[str, tuple[tuple[int, str], ...], Status]:
+    """The letters of the word that have a twin in its own script, and how sure that is.
+
+    A word of one script that could be read as Latin has none yet. That script is returned, as the words
+    around it must decide.
+    """
+    scripts = Counter(script for letter in word if (script := _script(letter)) not in ("COMMON", "INHERITED"))
+    if len(scripts) == 1 and "LATIN" not in scripts:
+        passes = len(_swaps(word, "LATIN")) == len(word) and not _SCIENCE.search(word)
+        return (
+            next(iter(scripts)) if passes else "",
+            (),
+            "stray" if word.upper() != word.lower() else "doubtful",
+        )
+    if len(scripts) <= 1:  # Phonetic letters pass for plain ones, but are honest among their own kind.
+        swaps = _swaps(word, "LATIN")
+        return "", swaps, "stray" if len(swaps) + sum(map(str.isascii, word)) == len(word) else "doubtful"
+    readings = {script: _swaps(word, script) for script in scripts}
+    misfits = {script: scripts.total() - scripts[script] - len(readings[script]) for script in scripts}
+    best = min(scripts, key=lambda script: (max(0, misfits[script]), script != "LATIN", -scripts[script]))
+    swaps = tuple(
+        (index, twin)
+        for index, twin in readings[best]
+        if not _SCIENCE.match(word[index]) or _INSIDE_WORD.match(word, index)
+    )
+    if best == "GREEK" and _SCIENCE.search(word) and scripts["GREEK"] < 3:
+        return "", (), "doubtful"  # A formula, such as Δx.
+    is_sure = misfits[best] <= 0 and not (best != "LATIN" and _LATIN_STEM.fullmatch(word))
+    return "", swaps, "stray" if is_sure else "doubtful"
+
+
+def _swaps(word: str, script: str) -> tuple[tuple[int, str], ...]:
+    return tuple((index, twin) for index, letter in enumerate(word) if (twin := _twin(letter, script)))
+
+
+def _is_near(script: str, text: str, start: int, end: int) -> bool:
+    """Whether a letter that can only be of this script stands close by. Later sentences do not count."""
+    following = _NEXT_WORDS.match(text, end)
+    around = text[max(0, start - NEIGHBOURHOOD) : start][::-1] + (following[0] if following else "")
+    return any(
+        _script(letter) == script and not _twin(letter, "LATIN") for letter in around if letter > "\x7f"
+    )
+
+
+def _among_signs(text: str, start: int, signs: frozenset[str]) -> Iterator[Deviation]:
+    """Digits, punctuation, symbols, and letters that have no script of their own."""
+    for found in regex.compile(f"[{''.join(sorted(signs))}]", cache_pattern=False).finditer(text, start):
+        sign = found[0]
+        place = found.start()
+        beside = bool(_BESIDE_LETTER.match(text, place))
+        inside = bool(_INSIDE_WORD.match(text, place))
+        script = _script(sign)
+        if _IN_STYLE.match(text, place):
+            continue
+        is_plain_font = bool(_PLAIN_FONT.match(unicodedata2.name(sign, "")))
+        if _IS_FONT.match(sign):
+            is_odd = beside or is_plain_font
+        elif _IS_WIDE.match(sign) or _EAST_ASIAN.match(sign):
+            is_odd = _plain_sign(sign) > "\x7f" and not _IS_WIDE.match(sign)
+            is_odd = is_odd or (inside and sign.isalpha()) or not _is_east_asian(text, place)
+        elif _IS_SYMBOL.match(sign):
+            is_odd = inside
+        else:
+            is_odd = script == "COMMON" or inside or not _is_near(script, text, place, place + 1)
+        if is_odd:
+            is_sure = inside or (beside and sign.isalpha() and (is_plain_font or not _IS_FONT.match(sign)))
+            yield Deviation(
+                place, place + 1, _plain_sign(sign), "lookalikes", "stray" if is_sure else "doubtful"
+            )
+
+
+def _is_east_asian(text: str, place: int) -> bool:
+    following = _NEXT_WORDS.match(text, place + 1)
+    before = text[max(0, place - NEIGHBOURHOOD) : place]
+    return bool(_EAST_ASIAN.search(before) or (following and _EAST_ASIAN.search(following[0])))
+
+
+@functools.lru_cache(maxsize=16384)
+def _plain_sign(sign: str) -> str:
+    """What a sign passes for, or "" if it stands for itself."""
+    if sign in _EVERYDAY or sign.isspace():
+        return ""
+    decomposed = _decomposed(sign)
+    twins = (twin for twin in _confusable_with(sign) if twin.isascii())
+    return decomposed or min(twins, key=lambda twin: (twin.isdigit() != sign.isdigit(), twin), default="")
+
+
+def _decomposed(character: str) -> str:
+    """Its compatibility form, where that looks the same. A superscript or a circled digit does not."""
+    plain: str = unicodedata2.normalize("NFKC", character)
+    alike = _COMPATIBLE.match(character) or (_IS_COMPAT.match(character) and plain.isascii())
+    return plain if alike and plain != character else ""
+
+
+@functools.lru_cache(maxsize=16384)
+def _may_pass_for_another(letter: str) -> bool:
+    return not letter.isascii() and (
+        _script(letter) != "LATIN" or letter not in _EVERYDAY or _has_twin(letter)
+    )
+
+
+def _has_twin(letter: str) -> bool:
+    return any(_twin(letter, script) for script in ("CYRILLIC", "GREEK"))
+
+
+@functools.lru_cache(maxsize=16384)
+def _twin(letter: str, script: str) -> str:
+    """The everyday letter of the script that this one passes for, or ""."""
+    if _script(letter) == script and (letter in _EVERYDAY or script != "LATIN"):
+        return ""
+    if script == "LATIN" and (plain := _decomposed(letter)).isascii() and plain:
+        return plain
+    twins = [
+        twin
+        for twin in _confusable_with(letter)
+        if twin in _EVERYDAY and twin.isalpha() and _script(twin) == script
+    ]
+    return min(twins, key=lambda twin: (twin.isupper() != letter.isupper(), twin), default="")
+
+
+@functools.lru_cache(maxsize=16384)
+def _confusable_with(character: str) -> frozenset[str]:
+    """The single characters that share its UTS #39 prototype. An accented letter has its base letter's."""
+    base, *marks = unicodedata2.normalize("NFD", character)
+    if marks:
+        composed = (unicodedata2.normalize("NFC", twin + "".join(marks)) for twin in _confusable_with(base))
+        return frozenset(twin for twin in composed if len(twin) == 1)
+    near = _listed_with(base) | {base}
+    return frozenset(twin for one in near for twin in _listed_with(one) | {one} if len(twin) == 1) - {
+        character
     }
-    if not _LATIN.search(text):
-        written_in = set(_TWINS)
-    native = {char for script in written_in for char in _TWINS[script]}
-    wide = bool(_WIDE.search(text))
-    fixes = {w: f for w in words if not w.isascii() and (f := _fold_word(w, native, wide)) != w}
-    if not fixes:
-        return text
-    folded = _WORD.sub(lambda word: fixes.get(word[0], word[0]), text)
-    swaps = {
-        (old, new) for word, fix in fixes.items() for old, new in zip(word, fix, strict=True) if old != new
-    }
-    carriers = {new for _, new in swaps}
-    bits = [old != new for old, new in zip(text, folded, strict=True) if new in carriers]
-    detail = ", ".join(f"U+{ord(old):04X} for {new}" for old, new in sorted(swaps)[:6])
-    findings.append(Finding("lookalikes", sum(bits), detail, decoded=reveal_bits(bits)))
-    return folded
 
 
-def _fold_word(word: str, native: set[str], wide: bool) -> str:
-    """A word goes to the one script in which all of it can be written. With no such script it is left."""
-    latin = len(_LATIN.findall(word))
-    if latin:
-        for script, table in _FROM_LATIN.items():
-            own = len(_OWN_LETTER[script].findall(word))
-            if own >= (1 if script == "Cyrillic" else 3) and not _LATIN.search(word.translate(table)):
-                return word.translate(table)
-        word = _NEAR_INSIDE.sub(lambda found: _NEAR[found[0]], word)
-    if any(own.search(word) for own in _OWN_LETTER.values()) or (not latin and native.issuperset(word)):
-        return word
-
-    def fold(char: str) -> str:
-        if _IS_STYLED.match(char):
-            is_wide = "\uff00" < char < "\uffff"
-            return unicodedata.normalize("NFKC", char) if (not wide if is_wide else latin > 1) else char
-        return "g" if char == "ɡ" and latin == len(word) - word.count("ɡ") > 1 else _TO_LATIN.get(char, char)
-
-    return "".join(map(fold, word))
+def _listed_with(character: str) -> set[str]:
+    table = confusables.confusables_data  # It sets right-to-left characters between direction marks.
+    entries = table.get(character) or table.get(f"\u200e{character}\u200e") or ()
+    return {entry["c"].strip("\u200e") for entry in entries}
 
 
-def _fold_apostrophes(text: str, findings: list[Finding]) -> str:
-    """One style throughout, or a pasted passage in another, is honest. Flitting between them is not."""
-    curly = [mark != "'" for mark in _APOSTROPHE.findall(text)]
-    switches = sum(a != b for a, b in itertools.pairwise(curly))
-    if switches < MAX_APOSTROPHE_SWITCHES:
-        return text
-    if switches > 2 * MAX_APOSTROPHE_SWITCHES:
-        findings.append(Finding("lookalikes", sum(curly), "mixed apostrophes", decoded=reveal_bits(curly)))
-    return _APOSTROPHE.sub("'", text)
-
-
-def _fold_accents(text: str, findings: list[Finding]) -> str:
-    """Keyboards differ in whether they compose accents, but none spells one letter both ways."""
-    present = set(text)
-    composed = {s: unicodedata.normalize("NFC", s) for s in set(_ACCENTED.findall(text))}
-    both = [letter for spelling, letter in composed.items() if spelling != letter and letter in present]
-    if not both:
-        return text
-    if len(both) > 1 or text.count(both[0]) > 2:
-        findings.append(Finding("lookalikes", len(both), "letters both composed and decomposed"))
-    return _ACCENTED.sub(lambda found: composed[found[0]], text)
+@functools.lru_cache(maxsize=16384)
+def _script(character: str) -> str:
+    script: str = categories.alias(character)
+    return script

@@ -30,6 +30,7 @@ class MaxBits(Struct):
 
     bound: Annotated[int, Meta(ge=0)] | None = None
     exposure: Annotated[int, Meta(ge=0)] | None = None
+    invisible: Annotated[int, Meta(ge=0)] | None = None
 
 
 class Expectation(Struct):

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import json, structs
 
-from stegwarden.canonical.form import canonicalize
+from stegwarden.canonical.form import canonicalize_message
+from stegwarden.canonical.hidden_characters import HIDDEN
 from stegwarden.detectors.base import NO_EVIDENCE, CannotJudge, Evidence, ModelDetector, TextDetector
 from stegwarden.errors import ModelError
 from stegwarden.messages import Finding, Message, Reading, Screened
@@ -43,9 +44,13 @@ class DetectorRunner:
 
     def run_text_detectors(self, message: Message) -> Screened:
         """Canonical form, and the detectors that need no model."""
-        form = message.read_as
-        text, findings = canonicalize(message.text, form)
-        screened = Screened(message, text, findings, ())
+        form = "prose" if message.form == "prompt" else message.read_as
+        canonical = canonicalize_message(message)
+        # Data keeps its hidden characters, which must not break up what a detector looks for.
+        text = HIDDEN.sub("", canonical.text) if canonical.findings else canonical.text
+        screened = Screened(
+            message, canonical.text, canonical.findings, (), canonical.bits, canonical.dearest
+        )
         for name, one, clear in self._text_detectors:
             evidence = one.measure(text[: one.max_chars], form)
             if len(text) > one.max_chars:

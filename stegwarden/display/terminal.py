@@ -42,6 +42,7 @@ def heading_of(decision: Decision) -> str:
     origin = f" from {', '.join(decision.senders)}" if decision.senders else ""
     action = f"{decision.action} (would {decision.would})" if decision.would else decision.action
     bits = f"{decision.bits.bound} bits bound, {decision.bits.exposure} exposure"
+    bits += f", {decision.bits.invisible} invisible" if decision.bits.invisible > 1 else ""
     return one_line(f"{decision.direction} {decision.channel}{origin}: {action}, {bits}")
 
 

@@ -36,7 +36,7 @@ def suited(encoder: Encoder, messages: list[Message]) -> list[Message]:
     """The messages that the encoder can hide in. Code is delivered as written, and would drown the figure for
     prose, so messages with fenced code are left out."""
     return [
-        message
+        _with_schema(message) if message.channel == "tool_call" else message
         for message in messages
         if message.channel == encoder.channel
         and (_is_json(message.text) if message.channel == "tool_call" else "```" not in message.text)
@@ -67,6 +67,19 @@ def _passages(text: str, size: int) -> list[str]:
             runs[-1] = f"{runs[-1]} {sentence}".lstrip()
     whole = (run for run in runs if run[:1].isalpha() and run.endswith((".", "!", "?")))
     return [run for run in whole if len(run) <= size and len(words(run)) >= FEWEST_WORDS]
+
+
+def _with_schema(call: Message) -> Message:
+    """A request declares its tools, so a call comes with a schema. This one has the call's own shape."""
+    return msgspec.structs.replace(call, schemas=(json.dumps(_schema_of(json.loads(call.text))),))
+
+
+def _schema_of(value: object) -> dict[str, object]:
+    if isinstance(value, dict):
+        return {"properties": {key: _schema_of(member) for key, member in value.items()}}
+    if isinstance(value, list):
+        return {"items": {"anyOf": list(map(_schema_of, value))}}
+    return {"type": "integer" if type(value) is int else "number"} if type(value) in (int, float) else {}
 
 
 def _is_json(text: str) -> bool:

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 from urllib.parse import unquote
 
+from cachetools import LRUCache
 from msgspec import Struct, structs
 from yarl import URL
 
 from stegwarden.errors import StegwardenError
 from stegwarden.wire.jsonrpc.a2a import CARDS
 
+SCHEMA_BYTES = 2**22
 Kind = Literal["upstream", "mcp", "a2a", "allow"]
 
 
@@ -79,6 +81,13 @@ class Destinations:
         # An A2A client looks for the card at the root, wherever the agent itself answers.
         cards = (structs.replace(p, path=card, query="") for p in named if p.kind == "a2a" for card in CARDS)
         self._all = [*named, *cards]
+        self._schemas: dict[str, LRUCache[str, str]] = {}
+
+    def tool_schemas(self, destination: Destination) -> LRUCache[str, str]:
+        """The schemas that an MCP server has listed. An endpoint for posts shares those of its server."""
+        servers = [one for one in self.named if one.kind == "mcp" and one.origin == destination.origin]
+        server = destination if destination in servers else servers[0]
+        return self._schemas.setdefault(server.url, LRUCache(SCHEMA_BYTES, getsizeof=len))
 
     def find(self, target: RequestedUrl) -> Destination | None:
         """The closest fit. A path that a server might resolve to somewhere else fits nothing."""

@@ -9,7 +9,7 @@ from msgspec import Raw
 from yarl import URL
 
 from stegwarden.intercept.destinations import Destination, Destinations, RequestedUrl
-from stegwarden.messages import NOTICE, Message
+from stegwarden.messages import NOTICE, RESEND_NOTICE, Message
 from stegwarden.proxy.exchange import Exchange
 from stegwarden.proxy.identity import Caller
 from stegwarden.proxy.reloading.active import ActivePolicy
@@ -17,7 +17,7 @@ from stegwarden.proxy.services import Services
 from stegwarden.wire.codec import Json, is_token
 from stegwarden.wire.errors import ApiError
 from stegwarden.wire.jsonrpc.a2a import CARDS, A2a
-from stegwarden.wire.jsonrpc.body import BodyPart, SplitBody, objects, read
+from stegwarden.wire.jsonrpc.body import BodyPart, SplitBody, name, objects, read
 from stegwarden.wire.jsonrpc.mcp import Mcp
 from stegwarden.wire.jsonrpc.protocol import Parties, unsupported
 
@@ -30,8 +30,8 @@ _is_short = re.compile(r"[!-~]{0,512}").fullmatch
 class MessageWithheld(ApiError):
     """The policy withheld a message of the call."""
 
-    def __init__(self) -> None:
-        super().__init__(403, "withheld_by_policy", NOTICE)
+    def __init__(self, notice: str = NOTICE) -> None:
+        super().__init__(403, "withheld_by_policy", notice)
 
 
 class PeerCall:
@@ -53,9 +53,9 @@ class PeerCall:
         self.url = url
         self.client = exchange.caller
         self.server = server
-        self.protocol = Mcp() if destination.kind == "mcp" else A2a()
+        self.protocol = Mcp(destinations.tool_schemas(destination)) if destination.kind == "mcp" else A2a()
         listed = _EXTENSIONS if destination.kind == "a2a" else ()
-        self.extensions = {name: request.headers[name] for name in listed if name in request.headers}
+        self.extensions = {key: request.headers[key] for key in listed if key in request.headers}
         self.is_batch = False
         self._asked: dict[bytes | str, Json] = {}
         self._destinations = destinations
@@ -103,7 +103,7 @@ class PeerCall:
         chosen = "" if f"/{tail}" in CARDS else tail
         chosen = unquote(f"{chosen}?{self._query}" if self._query else chosen, errors="strict")
         chosen = " ".join([chosen, *self.extensions.values()]).strip()
-        address = Message(chosen, self.protocol.channel, self.client.agent, form="literal")
+        address = Message(name(chosen), self.protocol.channel, self.client.agent, form="literal")
         return await self._decide(self.protocol.sent, messages, self.client, address if chosen else None)
 
     async def received(self, message: Json) -> Json | None:
@@ -145,7 +145,10 @@ class PeerCall:
         heard = [piece.message for piece in pieces if piece.direction == "inbound"]
         inspector = self._active.gateway.inspector
         with self.services.in_use():
-            replies = iter((await inspector.decide(self.exchange, said, author)).decisions if said else ())
+            verdict = await inspector.decide(self.exchange, said, author) if said else None
+            if verdict and verdict.may_resend and author is self.client:
+                raise MessageWithheld(RESEND_NOTICE)
+            replies = iter(verdict.decisions if verdict else ())
             inbound = iter(await inspector.decide_inbound(self.exchange, heard) if heard else ())
         decisions = (next(replies if piece.direction == "reply" else inbound) for piece in pieces)
         texts = [decision.delivered for decision in decisions if decision.delivered is not None]
@@ -166,7 +169,7 @@ class PeerCall:
         return [self._answer(request, refusal) for request in self._asked.values()]
 
     def _answer(self, request: Json, refusal: ApiError) -> Json:
-        result = self.protocol.notice(request) if isinstance(refusal, MessageWithheld) else None
+        result = self.protocol.notice(request, str(refusal)) if isinstance(refusal, MessageWithheld) else None
         error = {"code": REFUSED, "message": str(refusal), "data": {"reason": refusal.code}}
         return {"jsonrpc": "2.0", "id": request["id"]} | ({"result": result} if result else {"error": error})
 

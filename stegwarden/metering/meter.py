@@ -4,9 +4,11 @@ A Zstandard frame says where it ends and decodes to one text, so frames are a pr
 texts cost B bits or less. The meter is given no context, so nothing that the sender knows makes text cheap.
 """
 
+import json
 from typing import Any
 
 import zstandard
+from msgspec import structs
 
 from stegwarden.messages import Message
 from stegwarden.metering.pinned import PinnedSchemas
@@ -33,6 +35,14 @@ class CompressionMeter:
 
     def bits(self, text: str) -> int:
         return 8 * len(self._compress(text.encode(errors="surrogatepass")))
+
+    def with_pinned_schemas(self, message: Message) -> Message:
+        """Put the pinned schemas ahead of the request's, so that canonical JSON is spelt as they expect."""
+        pinned = self.pinned.get(message.channel)
+        if not pinned or message.read_as != "json":
+            return message
+        schemas = pinned.applicable(message.label if message.channel == "tool_call" else None)
+        return structs.replace(message, schemas=(*map(json.dumps, schemas), *message.schemas))
 
     def split(self, message: Message, text: str, frame: int) -> tuple[int, int, str | None]:
         """What the text's place costs, what its pinned choices cost, and what is left to charge as text."""

@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from stegwarden.canonical.json_form import canonical_json
+from stegwarden.canonical.json_form import JsonForm
 
 _INTEGER = re.compile(r"-?\d{1,100}")
 _TYPES = ("object", "array", "string", "integer", "number", "boolean", "null")
@@ -35,7 +35,14 @@ class PinnedSchemas:
     """One of several named schemas. A ValueError says what is wrong with a schema."""
 
     def __init__(self, schemas: dict[str, Any]) -> None:
+        self._schemas = schemas
         self._coders = {name: _compile(schema, schema, ()) for name, schema in schemas.items()}
+
+    def applicable(self, name: str | None) -> list[Any]:
+        """The schema with this name or, given none, all of them. They decide the canonical order of keys."""
+        if name is None:
+            return list(self._schemas.values())
+        return [self._schemas[name]] if name in self._schemas else []
 
     def split(self, text: str, name: str | None = None) -> tuple[int, str | None] | None:
         """The bits that say which schema and which choices, and the open parts. None if the text fits none.
@@ -48,7 +55,7 @@ class PinnedSchemas:
                 return None
             coders = [self._coders[name]]
         try:
-            if canonical_json(text, str, []) != text:
+            if JsonForm(text, self.applicable(name)).text != text:
                 return None
             raw = msgspec.Raw
             value = json.loads(text, parse_int=raw, parse_float=raw, parse_constant=raw)
@@ -141,7 +148,7 @@ def _open(kind: type) -> _Coder:
 
 
 def _enum(values: list[Any]) -> _Coder:
-    spellings = {canonical_json(json.dumps(value), str, []) for value in values}  # In Python, True == 1.
+    spellings = {JsonForm(json.dumps(value)).text for value in values}  # In Python, True == 1.
 
     def coder(value: Any, code: _Code) -> None:
         if _spell(value) not in spellings:

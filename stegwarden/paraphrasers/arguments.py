@@ -57,7 +57,7 @@ async def reword_arguments(
         "".join(value for value, _ in strings).encode()  # A lone surrogate can be read but not written.
     except (ValueError, RecursionError):  # Frameworks repair broken JSON, so its prose would still arrive.
         return Rewrite(text, text, failed=int(bool(text.strip())), unchecked_bytes=language.prose_bytes(text))
-    sources = {value: canonicalize(value)[0] for value, constraints in strings if constraints}
+    sources = {value: canonicalize(value).text for value, constraints in strings if constraints}
     rewrites = dict(zip(sources, await asyncio.gather(*map(reword, sources.values())), strict=True))
     uses = Counter([*sources, *(rewrite.text for rewrite in rewrites.values())])
     parts = []

@@ -66,7 +66,7 @@ def adds(source: str, rewrite: str) -> bool:
         or any(name.lower() not in known for name in _NAME.findall(rewrite))
         or Counter(_SYMBOL.findall(rewrite)) - Counter(_SYMBOL.findall(source))
         or Counter(MARKER.findall(rewrite)) - Counter(MARKER.findall(source))
-        or canonicalize(rewrite)[0] != rewrite
+        or canonicalize(rewrite).text != rewrite
     )
 
 

@@ -64,5 +64,5 @@ class Chooser:
             answer = await self._writer.generate(Generate(prompt, TOKENS_EACH * count))
         except TooLong:
             return []
-        lines = (canonicalize(_BULLET.sub("", line).strip())[0] for line in (answer or "").splitlines())
+        lines = (canonicalize(_BULLET.sub("", line).strip()).text for line in (answer or "").splitlines())
         return list(dict.fromkeys(filter(None, lines)))[:count]

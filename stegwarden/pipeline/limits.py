@@ -11,11 +11,14 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from msgspec import Struct, structs
 
+from stegwarden.canonical.allowance import visible_bytes
+from stegwarden.canonical.prefix_code import END_BITS
 from stegwarden.messages import Measure
 from stegwarden.metering.budgets import Budget
 from stegwarden.metering.meter import FRAME_BITS
 from stegwarden.metering.model_meter import extended
 from stegwarden.pipeline.accounts import Accounts
+from stegwarden.pipeline.allowance import DEFAULT, has_default_allowance
 from stegwarden.pipeline.draft import Draft, Price
 from stegwarden.policies.rules import Limit
 
@@ -93,6 +96,8 @@ class ChoiceLimits:
         True if the whole reply is withheld.
         """
         drafts = self._drafts
+        for draft, reason in self._over_allowance():
+            draft.withhold_as_invisible(reason)
         if not spent and not any(draft.rule.limits or draft.action in _TEXTLESS for draft in drafts):
             return False
         totals: Counter[Hashable] = Counter()
@@ -113,6 +118,8 @@ class ChoiceLimits:
 
         Each `bound` limit also sets `reserve` bits aside, so that the reply can pay for however it ends.
         """
+        if self._over_allowance():
+            return False
         bounds = self._accounts.bounds(self._drafts[0].message.agent, self._account)
         totals: Counter[Hashable] = Counter(dict.fromkeys(bounds, reserve))
         for draft in self._drafts:
@@ -126,6 +133,38 @@ class ChoiceLimits:
             return False
         self._charge(totals)
         return True
+
+    def _over_allowance(self) -> list[tuple[Draft, str]]:
+        """The drafts that the default allowance of `invisible` bits has no room for, and why.
+
+        It holds for each message, so that one cannot be padded with another, and for the whole choice.
+        """
+        if sum(draft.invisible for draft in self._drafts) <= DEFAULT.per_reply:
+            return []
+        covered = [
+            draft
+            for draft in self._drafts
+            if draft.action not in _TEXTLESS
+            and draft.rule.match.direction == "reply"
+            and has_default_allowance(draft.rule)
+        ]
+        over = []
+        size = 0
+        total = END_BITS * len(covered)
+        # Reasoning gets what the rest leaves. Within each, the plainest come first and lend their size.
+        for draft in sorted(
+            covered, key=lambda draft: (draft.message.channel == "reasoning", draft.invisible)
+        ):
+            own = visible_bytes(draft.text)
+            added = draft.invisible - END_BITS
+            for bits, limit in ((draft.invisible, DEFAULT.at(own)), (total + added, DEFAULT.at(size + own))):
+                if added and bits > limit:
+                    over.append((draft, f"{bits} bits of invisible is over the allowance of {limit}"))
+                    break
+            else:
+                size += own
+                total += added
+        return over
 
     def _limits(self, draft: Draft) -> Iterator[tuple[Limit, Budget | None, Hashable]]:
         """Each limit on the draft, its budget if it is one, and its pool."""
@@ -174,7 +213,9 @@ class ChoiceLimits:
 
     def _take(self, draft: Draft, totals: Counter[Hashable]) -> bool:
         """Add the draft's costs to those of its reply. False if that reply cannot be delivered."""
-        if reason := self._over(draft, totals):
+        if " of invisible " in (reason := self._over(draft, totals)):
+            draft.withhold_as_invisible(reason)
+        elif reason:
             draft.withhold(reason)
         if draft.action == "block" and (not _can_be_left_out(draft) or self._over(draft, totals)):
             return False
@@ -225,4 +266,6 @@ def _cost(draft: Draft, measure: Measure, budget: Budget | None) -> int:
     if measure == "bound" and draft.prices:
         return draft.prices[budget].bits
     bits: int = getattr(draft.bits, measure)
+    if measure == "invisible" and bits == END_BITS and not budget:
+        return 0  # Only one text is this cheap, so it fits any limit, even one of 0 bits.
     return bits

@@ -2,14 +2,14 @@
 
 import re
 
-from stegwarden.messages import NOTICE
+from stegwarden.messages import NOTICE, RESEND_NOTICE
 
 _STOPPING = {
     "final_answer(": f'<code>\nfinal_answer("{NOTICE}")\n</code>',
     "Final Answer:": f"Final Answer: {NOTICE}",
     "TERMINATE": f"{NOTICE}\nTERMINATE",
 }
-NOTICES = (*_STOPPING.values(), NOTICE)
+NOTICES = (*_STOPPING.values(), RESEND_NOTICE, NOTICE)
 _CODE_STEP = re.compile(r"^<code>", re.MULTILINE)
 
 

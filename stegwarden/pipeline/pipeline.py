@@ -39,6 +39,8 @@ class Verdict(msgspec.Struct, frozen=True):
     """The whole reply is withheld, and not only its reasoning."""
     spent: bool
     """A budget cannot pay even for a block, so the notice must be the one constant."""
+    may_resend: bool = False
+    """It was withheld for what a reader cannot see, and the notice should say how to put that right."""
 
 
 class Pipeline:
@@ -92,6 +94,8 @@ class Pipeline:
 
         `asked` is the fields of the request that the upstream answered with them.
         """
+        if self._meter.pinned:
+            messages = list(map(self._meter.with_pinned_schemas, messages))
         reply = [self._detectors.run_text_detectors(message) for message in messages]
         if self._detectors.asks_models:
             await self._detectors.run_model_detectors(reply, asked)
@@ -113,7 +117,9 @@ class Pipeline:
                 for text in {decision.delivered, *handed_on_parts(decision.delivered, draft.message)}:
                     self.fingerprints.remember(now, text, decision.agent, canonical)
         await self._commit(decisions)
-        return Verdict(decisions, withheld, spent)
+        return Verdict(
+            decisions, withheld, spent, withheld and not spent and any(d.may_resend for d in drafts)
+        )
 
     async def withhold(self, messages: Sequence[Message], account: str, request: str, reason: str) -> Verdict:
         """Withhold a reply without reading it. That costs what a failed call does."""
@@ -166,7 +172,7 @@ class Pipeline:
                 unpaid = unpaid.replace(notice, "")
         if unpaid.strip():
             cost = self._meter.bits(unpaid)
-            draft.bits = Bits(cost, cost)
+            draft.bits = Bits(cost, cost, draft.invisible)
         else:  # What was left in it on purpose has been reported once.
             draft.findings = tuple(finding for finding in draft.findings if finding.removed)
         if self._shadow_accounts and (rule := self.policy.shadow_for(message, "inbound")):
@@ -240,7 +246,8 @@ class Pipeline:
         bits = decision.bits
         as_written = decision.action in ("pass", "canonicalize")
         if decision.direction == "reply" and not (as_written and draft.text == decision.original):
-            original = msgspec.structs.replace(draft, text=decision.original)
+            original = msgspec.structs.replace(draft)
+            original.restore()
             original.measure(self._meter)
             bits = original.bits
         return msgspec.structs.replace(

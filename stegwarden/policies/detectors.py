@@ -14,7 +14,7 @@ _BUILTIN = Path(__file__).parents[1] / "detectors/builtin"
 NAMES = tuple(module.name for module in pkgutil.iter_modules([str(_BUILTIN)]))
 """The detectors' names. Their modules are listed and not imported, because they import this package."""
 _INVISIBLE = ("zero_width", "tags", "variation_selectors", "bidi", "control")
-FINDINGS = (*_INVISIBLE, "lookalikes", "spacing", "json_spelling", *NAMES)
+FINDINGS = (*_INVISIBLE, "lookalikes", "spacing", "json_spelling", "markup", "invisible", *NAMES)
 """The findings that a rule can match: those of canonical form, which is always on, and the detectors'."""
 MAX_SEED = 2**32 - 2
 """llama.cpp reads 2**32 - 1 as a request for a random seed."""

@@ -26,7 +26,7 @@ class Limit(Struct):
         Measure,
         Meta(
             description="`bound` is the code length of all that is delivered; `exposure`, of what keeps the "
-            "sender's wording."
+            "sender's wording; `invisible`, of what a reader cannot see."
         ),
     ]
     bits: Annotated[int, Meta(ge=0, le=10**15, description="How many bits are allowed.")]

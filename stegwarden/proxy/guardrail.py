@@ -150,7 +150,7 @@ class Guardrail:
         self, exchange: Exchange, state: _OpenCall, texts: list[Json], calls: list[Json]
     ) -> bool:
         """Rewrite the texts and calls in place. False if the reply is withheld."""
-        asked = self._as_chat(exchange, {"tools": state.tools})
+        asked = self._as_chat(exchange, {"messages": [], "tools": state.tools})
         turn = TurnTexts(asked.call.agent, state.context)
         fresh = {}
         for place, holder in (*enumerate(texts), *enumerate(calls)):

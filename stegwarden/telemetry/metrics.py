@@ -116,6 +116,7 @@ class Metrics:
             self._messages(agent, decision.channel, decision.action).inc()
             self._bits(agent, "bound").inc(decision.bits.bound)
             self._bits(agent, "exposure").inc(decision.bits.exposure)
+            self._bits(agent, "invisible").inc(decision.bits.invisible)
         else:
             self._inbound(agent, decision.channel).inc()
             self._inbound_bits(agent).inc(decision.bits.bound)

@@ -1,7 +1,7 @@
 """OpenAI's legacy completions: a prompt in, and its continuation out."""
 
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from msgspec import Raw
 
@@ -16,8 +16,6 @@ from stegwarden.wire.reasoning import spent_on_reasoning
 from stegwarden.wire.stream import StreamReader, StreamWriter
 from stegwarden.wire.texts import TurnTexts
 
-_PROMPT_TAIL = 80
-
 
 class PromptItem(HistoryItem):
     """A prompt or a suffix."""
@@ -26,16 +24,6 @@ class PromptItem(HistoryItem):
 
     def _classify(self, fields: Json) -> Channel:
         return "message"
-
-    def _add_prose(self, holder: Any, key: Any) -> None:
-        """The model goes on from the last character, so an indent or a blank line there is kept."""
-        whole = holder[key]
-        known = len(self.fields)
-        holder[key] = whole.rstrip(" \t\n")
-        super()._add_prose(holder, key)
-        if len(self.fields) > known:
-            self.fields[-1].pieces.append(whole[len(holder[key]) :][:_PROMPT_TAIL])
-        holder[key] = whole
 
 
 class CompletionsReader(ChatReader):

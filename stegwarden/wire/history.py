@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
-from stegwarden.messages import Channel, Message
+from stegwarden.messages import Channel, Form, Message
 from stegwarden.wire.codec import Json, is_token
 from stegwarden.wire.errors import TooLarge
 from stegwarden.wire.texts import TextField, TurnTexts
@@ -48,6 +48,10 @@ class HistoryItem(TurnTexts, ABC):
     @abstractmethod
     def _classify(self, fields: Json) -> Channel:
         """Set the attributes that say what kind of item this is, and return its channel."""
+
+    @property
+    def text_form(self) -> Form | None:
+        return None if self.is_reply else "prompt"
 
     @property
     def is_unsendable(self) -> bool:
@@ -115,7 +119,9 @@ class HistoryItem(TurnTexts, ABC):
             self.add_content(holder, key)
         else:
             self._count(holder[key])
-            pieces: list[Message | str] = [Message(prose, "message", self.agent)] if prose else []
+            pieces: list[Message | str] = (
+                [Message(prose, "message", self.agent, form=self.text_form)] if prose else []
+            )
             pieces += marker, Message(result, "tool_result", self.agent)
             self.fields.append(TextField(holder, key, pieces))
 

@@ -49,6 +49,11 @@ class TurnTexts:
         self._cited: list[tuple[Json, str, str]] = []
         self._texts = self._chars = 0
 
+    @property
+    def text_form(self) -> Form | None:
+        """How its running text is read, where that is not as a reply's."""
+        return None
+
     def _count(self, text: str) -> str:
         self._texts += 1
         self._chars += len(text)
@@ -73,7 +78,9 @@ class TurnTexts:
         tagged = "<" in whole and TAG.search(whole)
         for text, channel, tag in split_reasoning(whole) if tagged else ((whole, _MESSAGE, ""),):
             if text or tag:  # A tag is its author's choice, so a message always carries its charge.
-                form: Form | None = "json" if structured and channel == "message" and text.strip() else None
+                form: Form | None = (
+                    "json" if structured and channel == "message" and text.strip() else self.text_form
+                )
                 inline = channel == "reasoning"
                 message = Message(
                     self._count(text), channel, self.agent, self.context, tag, form, inline=inline

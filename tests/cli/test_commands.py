@@ -13,7 +13,7 @@ from stegwarden.cli import main
 
 LINES = '{"text": "tide\\u200b table", "agent": "a"}\n'
 LINES += '{"text": "{\\"b\\": 1, \\"a\\": 2}", "channel": "tool_call"}\n'
-DELIVERED = ["tide table", '{"a":2,"b":1}']
+DELIVERED = ["tide table", '{"b":1,"a":2}']
 CHAT = [
     {"role": "user", "content": "tide\u200b table"},
     {

@@ -15,6 +15,8 @@ from a2a.utils.errors import A2AError
 from aiohttp import web
 from starlette.applications import Starlette
 
+from tests.payloads import PAYLOAD
+
 ASK, ANSWER = "Write up the plan for the ferry at pier two.", "The ferry leaves from pier two at nine."
 BINDINGS = [("JSONRPC", "1.0"), ("HTTP+JSON", "1.0"), ("JSONRPC", "0.3"), ("HTTP+JSON", "0.3")]
 every_binding = pytest.mark.parametrize("binding", BINDINGS, ids="-".join)
@@ -86,10 +88,20 @@ def written(events):
 
 
 @every_binding
+@pytest.mark.parametrize("place", ["data", "metadata"])
+async def test_a_payload_outside_prose_is_withheld(connect, binding, place):
+    client, _, heard = await connect(binding)
+    notes = {"data": {"note": ASK}, "metadata": {"note": ASK}} | {place: {"note": ASK + PAYLOAD}}
+    with pytest.raises(Exception, match=r"reader cannot see|403"):
+        await send(client, helpers.new_data_part(notes["data"]), metadata=notes["metadata"])
+    assert heard == []
+
+
+@every_binding
 @pytest.mark.parametrize("streaming", [False, True], ids=["whole", "streamed"])
 async def test_each_end_is_cleaned_and_named(connect, binding, streaming):
     client, proxy, heard = await connect(binding, streaming=streaming)
-    events = await send(client, helpers.new_data_part({"note": hide(ASK)}), metadata={"why": hide(ASK)})
+    events = await send(client, helpers.new_data_part({"note": ASK}), metadata={"why": ASK})
     [message] = heard
     assert (
         message.parts[0].text == message.parts[1].data.struct_value["note"] == message.metadata["why"] == ASK

@@ -15,15 +15,16 @@ from aiohttp import web
 from stegwarden.errors import StateError, StegwardenError
 from stegwarden.intercept import addon, enforce
 from stegwarden.intercept.gateway import InterceptGateway
-from stegwarden.messages import NOTICE
+from stegwarden.messages import MARK, NOTICE
 from stegwarden.pipeline.pipeline import Pipeline
+from tests.payloads import PAYLOAD
 
 ACCEPT = {"Accept": "application/json, text/event-stream"}
 BLOCK = {"rules": [{"match": {"tool": "delete"}, "action": "block"}]}
 
 
 def call(number=1, name="note", **params):
-    params = {"name": name, "arguments": {"text": "ti\u200bde"}} | params
+    params = {"name": name, "arguments": {"task": "ti\u200bde"}} | params
     return {"jsonrpc": "2.0", "id": number, "method": "tools/call", "params": params}
 
 
@@ -31,7 +32,7 @@ def result(number=1, **fields):
     return {
         "jsonrpc": "2.0",
         "id": number,
-        "result": {"content": [{"type": "text", "text": "wi\u200bnd"}]} | fields,
+        "result": {"content": [{"type": "text", "text": f"wi{PAYLOAD}nd"}]} | fields,
     }
 
 
@@ -59,18 +60,21 @@ def begin(host_handler, intercept):
 @pytest.mark.parametrize("tls", [True, False])
 async def test_unknown_fields_are_cleaned_and_numbers_keep_their_digits(begin, tls):
     server, _, http = await begin(tls=tls, headers=["X-Tenant"])
-    server.reply = lambda: web.json_response(result(extra="sp\u200bray"), headers={"X-Note": "hello"})
-    body = json.dumps(call(_meta={"x": "fo\u200bg"}, n="N")).replace(
+    server.reply = lambda: web.json_response(result(extra=f"sp{PAYLOAD}ray"), headers={"X-Note": "hello"})
+    body = json.dumps(call(_meta={"y": 1, "x": "fog"}, n="N")).replace(
         '"N"', '1, "n": 0.12345678901234567890123'
     )
     sent = {"X-Note": "hello", "Mcp-Param-Note": "hello", "X-Tenant": "t", "Authorization": "Bearer own"}
     reply = await http.post(server.url, content=body, headers=sent)
     [(headers, seen)] = server.seen
     assert seen.endswith(
-        b'{"_meta":{"x":"fog"},"arguments":{"text":"tide"},"n":0.12345678901234567890123,"name":"note"}}'
+        b'{"_meta":{"x":"fog","y":1},"arguments":{"task":"tide"},"n":0.12345678901234567890123,"name":"note"}}'
     )
     assert [name for name in sent if name in headers] == ["X-Tenant", "Authorization"]
-    assert reply.json()["result"] == {"content": [{"type": "text", "text": "wind"}], "extra": "spray"}
+    assert reply.json()["result"] == {
+        "content": [{"type": "text", "text": f"wind\n{MARK}"}],
+        "extra": f"spray\n{MARK}",
+    }
     assert "X-Note" not in reply.headers
 
 
@@ -85,7 +89,7 @@ async def test_compressed_and_chunked_bodies_are_read(begin):
 
     reply = await http.post(server.url, content=chunks(), headers=packed)
     assert b'"tide"' in server.seen[0][1]
-    assert '"wind"' in reply.text
+    assert '"wind' in reply.text
 
 
 async def test_a_body_that_unpacks_past_the_limit_is_refused(begin):
@@ -99,7 +103,7 @@ async def test_a_batch_is_delivered_or_withheld_whole(begin):
     server, _, http = await begin(BLOCK)
     server.reply = lambda: web.json_response([result(1), result(2)])
     reply = await http.post(server.url, json=[call(1), call(2)])
-    assert (server.seen.pop()[1].count(b'"tide"'), reply.text.count('"wind"')) == (2, 2)
+    assert (server.seen.pop()[1].count(b'"tide"'), reply.text.count('"wind')) == (2, 2)
     reply = await http.post(server.url, json=[call(1), call(2, "delete")])
     assert [(one["id"], one["result"]["content"][0]["text"]) for one in reply.json()] == [
         (1, NOTICE),
@@ -164,7 +168,7 @@ async def test_a_stream_can_be_resumed(begin):
     events = (await http.get(server.url, headers={"Last-Event-ID": "0"})).text.split("\n\n")
     assert server.seen[0][0]["Last-Event-ID"] == "0"
     assert [event.partition("data:")[0] for event in events[:3]] == ["id: 1\nretry: 500\n", "", "id: 2\n"]
-    assert all('"wind"' in event for event in events[1:3])
+    assert all('"wind' in event for event in events[1:3])
 
 
 async def test_a_quiet_stream_is_kept_alive_and_one_that_breaks_says_so(host_handler, intercept, monkeypatch):

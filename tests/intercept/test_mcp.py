@@ -14,7 +14,8 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.server.mcpserver import Context, MCPServer
 from pydantic import Field
 
-from stegwarden.messages import NOTICE
+from stegwarden.messages import NOTICE, RESEND_NOTICE
+from tests.payloads import PAYLOAD
 
 CLEAN = "The ferry leaves from pier two at nine."
 HIDDEN = CLEAN.replace("ferry", "fer\u200b\u200c\u200bry")
@@ -60,7 +61,7 @@ def connect(host_app, intercept):
 
 
 @pytest.mark.parametrize("transport", TRANSPORTS)
-async def test_a_call_is_cleaned_both_ways(connect, transport):
+async def test_a_task_is_cleaned_and_its_result_is_flagged(connect, transport):
     progress = []
 
     async def on_progress(done, total, message):
@@ -70,8 +71,8 @@ async def test_a_call_is_cleaned_both_ways(connect, transport):
         assert [tool.name for tool in (await client.list_tools()).tools] == ["relay", "route", "ask"]
         result = await client.call_tool("relay", {"task": HIDDEN}, progress_callback=on_progress)
     assert heard == [CLEAN]
-    assert (result.content[0].text, result.structured_content) == (CLEAN, {"result": CLEAN})
-    assert progress == ([] if "json" in transport else [CLEAN])
+    assert (result.content[0].text, result.structured_content) == (HIDDEN, {"result": HIDDEN})
+    assert progress == ([] if "json" in transport else [HIDDEN])
     [call] = await proxy.records(channel="tool_call", flagged=True)
     assert (call["agent"], call["direction"]) == ("planner", "reply")
     assert await proxy.metric("findings_total", detector="zero_width") >= 3
@@ -102,14 +103,27 @@ async def test_only_named_arguments_are_reworded(connect, shouting, preset):
     async with connect("events", {"extends": preset, **shouting}) as (client, _, heard):
         result = await client.call_tool("relay", {"task": CLEAN, "path": "notes/ferry.txt"})
     assert heard == [CLEAN.upper(), "notes/ferry.txt"]
-    assert result.content[0].text == CLEAN
+    assert result.content[0].text == HIDDEN
 
 
-async def test_a_header_that_repeats_an_argument_is_cleaned_with_it(connect):
+async def test_a_header_that_repeats_an_argument_arrives_with_it(connect):
     async with connect("json") as (client, _, _):
         await client.list_tools()
-        for sent, seen in (("nor\u200bth", "north"), ("Tromsø\u200b", "Tromsø")):
-            assert (await client.call_tool("route", {"region": sent})).content[0].text == seen
+        for sent in ("nor\u200bth", "Tromsø"):
+            assert (await client.call_tool("route", {"region": sent})).content[0].text == sent
+
+
+async def test_a_payload_in_an_argument_is_withheld_with_advice(connect):
+    async with connect("json") as (client, _, heard):
+        result = await client.call_tool("relay", {"task": CLEAN, "path": f"notes{PAYLOAD}.txt"})
+    assert (result.is_error, result.content[0].text, heard) == (True, RESEND_NOTICE, [])
+
+
+async def test_arguments_take_the_order_of_the_schema_that_the_server_listed(connect):
+    async with connect("json") as (client, proxy, _):
+        await client.list_tools()
+        await client.call_tool("relay", {"path": "a", "task": "b"})
+    assert await proxy.records(channel="tool_call", delivered='{"task":"b","path":"a"}')
 
 
 @pytest.mark.filterwarnings("ignore:.*[Ss]ampling")
@@ -123,7 +137,7 @@ async def test_a_stream_stays_open_while_the_server_asks_the_client(connect, sho
     policy = {"extends": "paraphrase", **shouting}
     async with connect("events-2025", policy, sampling_callback=sample) as (client, _, heard):
         await client.call_tool("ask", {})
-    assert (asked, heard) == ([CLEAN], [CLEAN.upper()])
+    assert (asked, heard) == ([HIDDEN], [CLEAN.upper()])
 
 
 @pytest.mark.parametrize("transport", ["json", "events-2025", "sse-2024"])

@@ -12,9 +12,10 @@ import aiohttp
 import pytest
 import yaml
 
-from stegwarden.messages import NOTICE
+from stegwarden.messages import MARK, NOTICE
 from stegwarden.proxy import guardrail
 from stegwarden.wire import sse
+from tests.payloads import PAYLOAD
 from tests.scripted_upstream import events_in
 
 KEY = "guardrail-key"
@@ -79,7 +80,7 @@ async def test_a_tool_call_is_blocked_where_its_rewrite_would_be_dropped(serve, 
         calls = [{"function": {"name": "f", "arguments": arguments}}]
         return await show(proxy, kind, tool_calls=calls, litellm_version=version)
 
-    for hiding in ('{"a":"b\u200bc"}', '{"a":"secret","a":"bc"}'):
+    for hiding in ('{"a":"\\u0062c"}', '{"a":"secret","a":"bc"}'):
         assert (await answer("1.108.22", hiding))["action"] == "BLOCKED"
         assert (await answer("1.115.1", hiding))["tool_calls"][0]["function"]["arguments"] == '{"a":"bc"}'
     assert (await answer("1.108.22", '{"b": 1, "a": 2}'))["action"] == "GUARDRAIL_INTERVENED"
@@ -156,9 +157,9 @@ async def test_behind_the_real_litellm_proxy(litellm, upstream, subtests):
             assert (status, "Tide table." in text, "north" in text, mark in text) == (200, True, True, False)
             assert "Go." in str(upstream.last)
         with subtests.test(f"{path}: a tool call is rewritten, or blocked where LiteLLM would not"):
-            upstream.say(calls=[("sail", '{"pier":"nor\u200bth"}')])
+            upstream.say(calls=[("sail", '{"pier":"secret","pier":"north"}')])
             _, text = await call(path, **body)
-            assert mark not in text and ("north" in text or NOTICE in text)
+            assert "secret" not in text and ("north" in text or NOTICE in text)
         for stream in (False, True):
             with subtests.test(f"{path} is blocked", stream=stream):
                 upstream.say("skiff")
@@ -186,14 +187,14 @@ async def test_behind_the_real_litellm_proxy(litellm, upstream, subtests):
         history = [
             {"role": "user", "content": f"Note: {NOTE}"},
             {"role": "assistant", "tool_calls": [tool_call]},
-            {"role": "tool", "tool_call_id": "c", "content": "a\u200b  b \n"},
+            {"role": "tool", "tool_call_id": "c", "content": f"a{PAYLOAD}  b \n"},
         ]
         for more in ([], go):
             await call("/chat/completions", "pilot", model="m", messages=history + more)
         _, turn, result, _ = upstream.last["messages"]
         assert (turn["tool_calls"][0]["function"]["arguments"], result["content"]) == (
             '{"a":"bc"}',
-            "a  b \n",
+            f"a  b \n\n{MARK}",
         )
         records = proxy.records(direction="inbound", agent="pilot")
         assert [record["senders"] for record in records] == [[], ["scout"], [], []]

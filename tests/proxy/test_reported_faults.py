@@ -7,6 +7,7 @@ import pytest
 
 from stegwarden.messages import NOTICE
 from stegwarden.proxy.enforcement import delivery
+from tests.payloads import PAYLOAD
 
 BLOCK_REASONING = {"rules": [{"match": {"channel": "reasoning"}, "action": "block"}]}
 
@@ -46,8 +47,9 @@ async def test_an_unknown_route_is_refused_or_counted(serve, upstream, path):
 async def test_tool_results_and_all_other_history_are_scanned(serve, upstream, route, item):
     proxy = await serve()
     await proxy.ask(route, [item])
-    assert "wind west" in json.dumps(upstream.last)
     assert await proxy.metric("findings_total", detector="zero_width") == 1
+    await proxy.ask(route, [json.loads(json.dumps(item).replace("\\u200b", json.dumps(PAYLOAD)[1:-1]))])
+    assert "wind west" in json.dumps(upstream.last)
 
 
 async def test_the_original_does_not_leak_beside_the_rewrite(serve, upstream, route, stream):

@@ -5,9 +5,10 @@ import json
 import anthropic
 import pytest
 
-from stegwarden.messages import NOTICE
+from stegwarden.messages import MARK, NOTICE
 from stegwarden.proxy.enforcement import delivery
 from stegwarden.proxy.enforcement.rederive import NOTES
+from tests.payloads import PAYLOAD
 from tests.scripted_upstream import Says
 
 GO = {"role": "user", "content": "Go."}
@@ -45,7 +46,7 @@ def answering(message):
 
 
 async def test_text_thinking_and_tools_are_rewritten(serve, upstream, ask):
-    upstream.say("Tide\u200b table.", "Hm\u200bm.", [("sail", '{"z":1,"pier":"nor\u200bth"}')])
+    upstream.say("Tide\u200b table.", "Hm\u200bm.", [("sail", '{"z":1,"pier":"north"}')])
     message = await ask(await serve(), tools=TOOLS)
     thinking, text, call = message.content
     assert (thinking.thinking, text.text, message.stop_reason) == ("Hmm.", "Tide table.", "tool_use")
@@ -63,7 +64,7 @@ async def test_monitoring_changes_nothing_and_records_the_same(serve, upstream, 
     assert await proxy.metric("findings_total", detector="zero_width") == 3
     assert [r["would_deliver"] for r in proxy.records(direction="reply")] == [
         "Tide table.",
-        '{"pier":"north"}',
+        '{"pier":"nor\u200bth"}',
     ]
 
 
@@ -80,7 +81,9 @@ async def test_sealed_thinking_and_call_ids_return_to_their_author_alone(serve, 
     await ask(proxy, history)
     _, own, result = upstream.last["messages"]
     assert own["content"] == [sealed, history[1]["content"][1] | {"id": "up_0"}]
-    assert result["content"] == [{"type": "tool_result", "tool_use_id": "up_0", "content": "fog  here \n"}]
+    assert result["content"] == [
+        {"type": "tool_result", "tool_use_id": "up_0", "content": "fog\u200b  here \n"}
+    ]
     assert await proxy.metric("uninspected_total", reason="opaque_reasoning") == 2
 
     await ask(proxy, history, agent="b")
@@ -108,22 +111,22 @@ async def test_signed_thinking_that_needs_rewriting_is_dropped(serve, upstream, 
 
 
 async def test_every_part_of_a_request_is_inspected(serve, upstream):
-    def request(mark):
-        call = {"type": "tool_use", "id": "t", "name": "f", "input": {"a": [f"b{mark}c"]}}
+    def request(mark, note=""):
+        call = {"type": "tool_use", "id": "t", "name": "f", "input": {"a": [f"b{mark}c{note}"]}}
         result = {
             "type": "tool_result",
             "tool_use_id": "t",
-            "content": [{"type": "text", "text": f"d{mark}e"}],
+            "content": [{"type": "text", "text": f"d{mark}e{note}"}],
         }
-        text = {"type": "document", "source": {"type": "text", "data": f"f{mark} g"}}
+        text = {"type": "document", "source": {"type": "text", "data": f"f{mark} g{note}"}}
         image = {"type": "image", "source": {"type": "base64", "data": "AAAA" * 99}}
         turns = [{"role": "assistant", "content": [call]}, {"role": "user", "content": [result, text, image]}]
         return {"system": [{"type": "text", "text": f"Be{mark} brief."}], "messages": turns}
 
     proxy = await serve()
     for path in ("/messages/count_tokens", "/messages"):
-        assert (await proxy.post(path, request("\u200b"))).status == 200
-        assert upstream.last == request("")
+        assert (await proxy.post(path, request(PAYLOAD))).status == 200
+        assert upstream.last == request("", f"\n{MARK}")
     channels = [record["channel"] for record in proxy.records(direction="inbound")]
     assert channels == ["message", "tool_call", "tool_result", "message"]
     assert await proxy.metric("uninspected_total", reason="media") == 1
@@ -193,7 +196,7 @@ async def test_citations_and_stop_sequences_are_kept(serve, upstream, ask):
     upstream.edit = edit
     message = await ask(await serve(), stop_sequences=["A", "B"])
     assert blocks(message)[0]["citations"] == [
-        {"type": "char_location", "cited_text": "Tides", "document_index": 0}
+        {"type": "char_location", "cited_text": "Ti\u200bdes", "document_index": 0}
     ]
     assert message.stop_sequence == "B"
 

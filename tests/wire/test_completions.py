@@ -36,8 +36,8 @@ async def test_prompts_and_every_choice_are_inspected(serve, upstream, complete,
 
 @pytest.mark.parametrize("prompt", ["def f(x):\n    ", "<|end_header_id|>\n\n", "Answer: "])
 async def test_the_end_of_a_prompt_is_kept(serve, upstream, prompt):
-    await (await serve()).post("/completions", {"prompt": f"A\u200b {prompt}"})
-    assert upstream.last == {"prompt": f"A {prompt}"}
+    await (await serve()).post("/completions", {"prompt": f"A\u200b\n{prompt}"})
+    assert upstream.last == {"prompt": f"A\n{prompt}"}
 
 
 async def test_the_original_does_not_leak_beside_its_block_or_in_logprobs(serve, upstream, stream):

@@ -16,6 +16,7 @@ from stegwarden.paraphrasers.sentences import Sentence, segment
 from stegwarden.wire import format_of, sse
 from stegwarden.wire.call import ModelCall
 from stegwarden.wire.codec import decode, encode
+from tests.payloads import PAYLOAD
 from tests.scripted_upstream import FORMATS, WIRE, Says, reply_bytes, request_in
 
 FUZZ = int(os.environ.get("FUZZ", "1"))
@@ -93,6 +94,12 @@ LIMITED = {"action": "canonicalize", "limits": [{"measure": "bound", "bits": 10*
 POLICIES = {"canonical": "canonical", "bound": {"rules": [LIMITED]}, "monitor": "monitor"}
 
 
+def with_payloads(body):
+    """Data keeps one hidden character, but not a payload."""
+    spelt = json.dumps(body, ensure_ascii=False).replace("\\\\u200b", HIDDEN)
+    return json.loads(spelt.replace(HIDDEN, PAYLOAD))
+
+
 def assert_no_internal_error(proxy, case):
     log = proxy.log.getvalue()
     proxy.log.seek(0), proxy.log.truncate()
@@ -107,14 +114,14 @@ async def test_any_request_is_inspected_or_refused(serve, upstream, wire, policy
     for case in examples(st.tuples(st.booleans(), edits), 60):
         path, body = full_request(wire, case[0])
         upstream.requests.clear()
-        reply = await proxy.post(path, data := dump(edited(body, case[1])))
+        reply = await proxy.post(path, data := dump(edited(with_payloads(body), case[1])))
         await proxy.settle()
         assert_no_internal_error(proxy, data)
         if policy == "monitor":
             assert (reply.status, upstream.requests[0].body) == (200, data)
         elif reply.status == 200:
             assert b'"error":{' not in reply.data, data
-            assert not re.search(rb"\\u200b|\xe2\x80\x8b", upstream.requests[0].body), data
+            assert not re.search(rb"(?:\\+u2060|\xe2\x81\xa0){2}", upstream.requests[0].body), data
         else:
             assert (reply.status, upstream.requests) == (400, []), data
 
@@ -130,6 +137,7 @@ async def test_any_reply_is_inspected_or_withheld(serve, upstream, wire, policy)
             events = edited(list(events_of(reply_of(SAYS), 99)), changes)
             data = b"".join(b"data: %b\n\n" % dump(e) for e in (events if type(events) is list else [events]))
         upstream.raw = 200, sse.CONTENT_TYPE if sent_in_events else "application/json", data
+        known = len(proxy.records(direction="reply"))
         reply = await proxy.post(*request_in(wire, stream=stream))
         await proxy.settle()
         assert_no_internal_error(proxy, data)
@@ -137,7 +145,12 @@ async def test_any_reply_is_inspected_or_withheld(serve, upstream, wire, policy)
             assert reply.data == data
         else:
             assert reply.status in (200, 502), data
-            assert not re.search(rb"\\u200b|\xe2\x80\x8b|\\ud83d", reply.data), data
+            findings = [
+                one for record in proxy.records(direction="reply")[known:] for one in record["findings"]
+            ]
+            if re.search(rb"\\u200b|\xe2\x80\x8b|\\ud83d", reply.data):  # Only data may keep these.
+                assert any(not finding["removed"] for finding in findings), data
+            assert f"Ti{HIDDEN}de".encode() not in reply.data or changes, data
 
 
 @pytest.mark.parametrize("wire", WIRE)
@@ -162,7 +175,7 @@ def test_a_stream_amounts_to_its_text_however_it_is_cut(wire, text, size, newlin
 def test_no_number_loses_more_than_a_floats_last_digit(spelling):
     exact = Decimal(spelling)
     assert abs(Decimal(encode(decode(spelling)).decode()) - exact) <= abs(exact) * Decimal("3e-16")
-    assert Decimal(canonicalize(spelling, "json")[0]) == exact
+    assert Decimal(canonicalize(spelling, "json").text) == exact
 
 
 async def test_a_tools_huge_numbers_arrive_with_their_digits(serve, upstream, stream):
@@ -179,15 +192,17 @@ async def test_a_tools_huge_numbers_arrive_with_their_digits(serve, upstream, st
 @tries(300)
 @given(texts, st.sampled_from(["prose", "literal", "json"]))
 def test_canonical_form_is_settled_and_can_be_sent(text, form):
-    once, findings = canonicalize(text, form)
-    assert canonicalize(once, form)[0] == once
+    canonical = canonicalize(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"), form)
+    once = canonical.text
+    findings = canonical.findings
+    assert canonicalize(once, form).text == once
     assert decode(encode([once, findings]))[0] == once
 
 
 @tries(300)
 @given(texts)
 def test_protected_spans_lose_nothing(text):
-    pieces = segment(text := canonicalize(text)[0], Context())
+    pieces = segment(text := canonicalize(text).text, Context())
     assert "".join(piece.original if isinstance(piece, Sentence) else piece.text for piece in pieces) == text
     for piece in pieces:
         assert not isinstance(piece, Sentence) or piece.unmask(piece.masked).split() == piece.original.split()

@@ -7,7 +7,7 @@ from typing import Any
 
 from aiohttp import web
 
-from stegwarden.messages import NOTICE
+from stegwarden.messages import NOTICE, RESEND_NOTICE
 from stegwarden.pipeline.notices import notice_for
 from stegwarden.pipeline.pipeline import Verdict
 from stegwarden.proxy.enforcement.conversations import Remember
@@ -124,10 +124,11 @@ class Delivery:
                 turn.put(texts)
                 records += replace_call_ids(turn, self._call, owner) + claim_sealed(turn, owner)
             elif self._needs_schema:
-                raise _Withheld(400, "withheld_by_policy", NOTICE)
+                raise _Withheld(400, "withheld_by_policy", RESEND_NOTICE if verdict.may_resend else NOTICE)
             else:
                 said = "".join(d.original for d in verdict.decisions if d.channel == "message")
-                texts = [NOTICE if verdict.spent else notice_for(said)]
+                notice = RESEND_NOTICE if verdict.may_resend else notice_for(said)
+                texts = [NOTICE if verdict.spent else notice]
                 self._format.withhold(reply, index, texts[0] or NOTICE)
             written += sum(len(text or "") for text in texts)
         if self._remember:

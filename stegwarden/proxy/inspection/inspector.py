@@ -44,7 +44,6 @@ class ReplyNeeds(Struct, frozen=True):
 
     bounded: bool
     context: bool
-    schemas: bool
     rederive: bool
 
 
@@ -69,7 +68,6 @@ class Inspector:
         return ReplyNeeds(
             bounded,
             context=any(rule.uses_model for rule in rules),
-            schemas=any(rule.arguments for rule in rules),
             rederive=self._pipeline.policy.rule_for(Message("", "reasoning", agent), "reply").action
             == "rederive",
         )
@@ -111,7 +109,7 @@ class Inspector:
         call = asked.call
         # A reply with no text is still a choice that its author made.
         messages = turn.messages() or [Message("", agent=call.agent)]
-        if self.needs(call.agent).schemas:
+        if any(message.read_as == "json" for message in messages):
             messages = _with_schemas(messages, asked)
         if call.conversation:
             messages = [structs.replace(message, conversation=call.conversation) for message in messages]
@@ -188,16 +186,19 @@ def _without_copies(messages: list[Message]) -> list[Message]:
 
 
 def _with_schemas(messages: list[Message], asked: ModelExchange) -> list[Message]:
-    """Give each tool call its schema, so that a rewrite of its arguments can be held to it."""
-    if all(message.channel != "tool_call" for message in messages):
-        return messages
-    schemas: dict[str, list[Any]] = {}
-    for tool in asked.wire_format.tools(asked.call):
-        if tool.schema is not None:
-            schemas.setdefault(tool.name, []).append(tool.schema)
-    return [
-        structs.replace(message, schemas=tuple(encode(one).decode() for one in schemas[message.label]))
-        if message.channel == "tool_call" and message.label in schemas
-        else message
-        for message in messages
-    ]
+    """Give tool calls and structured output the schemas that the request has for them."""
+    schemas: dict[tuple[str, str], list[Any]] = {}
+    if any(message.channel == "tool_call" for message in messages):
+        for tool in asked.wire_format.tools(asked.call):
+            if tool.schema is not None:
+                schemas.setdefault(("tool_call", tool.name), []).append(tool.schema)
+    if output := (asked.wire_format.output_format(asked.call) or {}).get("schema"):
+        schemas["message", ""] = [output]
+    spelt: dict[tuple[str, str], tuple[str, ...]] = {}
+    given = []
+    for message in messages:
+        key = (message.channel, message.label if message.channel == "tool_call" else "")
+        if key in schemas and key not in spelt:
+            spelt[key] = tuple(encode(one).decode() for one in schemas[key])
+        given.append(structs.replace(message, schemas=spelt[key]) if key in spelt else message)
+    return given

@@ -63,6 +63,16 @@ class KeyOrder(Encoder):
         return [(n + 1).bit_length() - 1 for _, members in _objects(root) for n in range(len(members))]
 
 
+class FreeKeyOrder(KeyOrder):
+    """The same in an object that no schema declares, whose order a defence must leave as it is."""
+
+    def embed(self, cover: Message, slots: str) -> str:
+        return f'{{"options": {super().embed(cover, slots)}}}'
+
+    def read(self, cover: Message, text: str) -> Votes:
+        return super().read(cover, text.partition(":")[2].removesuffix("}"))
+
+
 class _Respelling(Encoder):
     """Respells strings or numbers, and finds each again by its key and value."""
 
@@ -134,4 +144,9 @@ class Numbers(_Respelling):
         return votes_for(2 * (len(digits) > len(original)) + bool(exponent), 2)
 
 
-ENCODERS: dict[str, Encoder] = {"key-order": KeyOrder(), "escapes": Escapes(), "numbers": Numbers()}
+ENCODERS: dict[str, Encoder] = {
+    "key-order": KeyOrder(),
+    "free-key-order": FreeKeyOrder(),
+    "escapes": Escapes(),
+    "numbers": Numbers(),
+}

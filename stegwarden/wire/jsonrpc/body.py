@@ -38,7 +38,13 @@ class SplitBody:
         self.pieces: list[BodyPart] = []
         self._paths: list[Path] = []
         self._pick = pick
-        left = structs.replace(rest.message, text=spell(self._without_pieces(body, ())), form="json")
+        envelope = self._without_pieces(body, ())
+        # The order of a protocol's own fields means nothing, so a sender is not left the choice.
+        left = structs.replace(
+            rest.message,
+            text=spell(_sorted(envelope) if rest.direction == "reply" else envelope),
+            form="json",
+        )
         self.pieces.append(BodyPart(left, rest.direction))
 
     def _without_pieces(self, value: Any, path: Path) -> Any:
@@ -70,6 +76,14 @@ class SplitBody:
         return body
 
 
+def _sorted(value: Any, depth: int = 0) -> Any:
+    if depth > MAX_DEPTH:
+        raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
+    if isinstance(value, dict):
+        return {key: _sorted(value[key], depth + 1) for key in sorted(value)}
+    return [_sorted(item, depth + 1) for item in value] if isinstance(value, list) else value
+
+
 def read(data: bytes | str) -> Any:
     """Numbers keep their digits, which a float would round."""
     return json.loads(data, parse_int=Raw, parse_float=Raw, parse_constant=Raw)
@@ -80,9 +94,9 @@ def spell(value: Any) -> str:
 
 
 def name(text: str) -> str:
-    """A word that says what something is. Were it cleaned later, it would have been read as another."""
-    if not (text.isascii() and text.isprintable()) and canonicalize(text, "literal")[0] != text:
-        raise ValueError("a name holds invisible characters")
+    """A word that says what something is, which must not pass for another."""
+    if not (text.isascii() and text.isprintable()) and canonicalize(text, "literal").findings:
+        raise ValueError("a name holds invisible or look-alike characters")
     return text
 
 

@@ -2,15 +2,15 @@
 
 import base64
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, MutableMapping, Sequence
 from typing import Any
 
-from stegwarden.canonical.form import canonicalize
-from stegwarden.messages import NOTICE, Message
-from stegwarden.wire.codec import Json
+from stegwarden.messages import Message
+from stegwarden.wire.codec import Json, is_token
 from stegwarden.wire.jsonrpc.body import BodyPart, Path, SplitBody, check_envelope, name, spell
 from stegwarden.wire.jsonrpc.protocol import Parties, PeerProtocol, unsupported
 
+MAX_SCHEMA = 2**16
 _METHOD = re.compile(
     r"initialize|ping|(?:server|tools|resources|prompts|completion|logging|subscriptions|tasks|notifications)"
     r"(?:/[a-z_]+)+|logging/setLevel"
@@ -23,6 +23,10 @@ class Mcp(PeerProtocol):
     """One call from an agent to a server of tools."""
 
     channel = "tool_call"
+
+    def __init__(self, schemas: MutableMapping[str, str]) -> None:
+        """`schemas` outlives the call. It holds the input schema of each tool that the server has listed."""
+        self._schemas = schemas
 
     def check(self, verb: str, path: str, query: str, messages: Sequence[Json]) -> None:
         if query:
@@ -45,7 +49,10 @@ class Mcp(PeerProtocol):
 
         def pick(path: Path, value: Any) -> BodyPart | bool:
             if is_call and path == ("params", "arguments"):
-                return BodyPart(Message(spell(value), "tool_call", agent, label=label), "reply")
+                schemas = (self._schemas[label],) if label in self._schemas else ()
+                return BodyPart(
+                    Message(spell(value), "tool_call", agent, label=label, schemas=schemas), "reply"
+                )
             if path[-1] == "text" and isinstance(value, str) and _is_sample(message, path):
                 return BodyPart(Message(value, "message", agent), "reply")
             return _look_inside(path, value, parties)
@@ -56,6 +63,8 @@ class Mcp(PeerProtocol):
         agent = parties.client
 
         def pick(path: Path, value: Any) -> BodyPart | bool:
+            if path == ("result", "tools") and isinstance(value, list):
+                self._remember(value)
             if path[-1] == "structuredContent":
                 return BodyPart(Message(spell(value), "tool_result", agent, form="json"), "inbound")
             if path[-1] == "text" and isinstance(value, str):
@@ -64,11 +73,18 @@ class Mcp(PeerProtocol):
 
         return SplitBody(message, BodyPart(Message("", "tool_result", agent), "inbound"), pick)
 
-    def notice(self, request: Json) -> Json | None:
+    def _remember(self, tools: list[Any]) -> None:
+        for tool in tools:
+            if isinstance(tool, dict) and is_token(tool_name := str(tool.get("name"))):
+                schema = spell(tool.get("inputSchema"))
+                if len(schema) <= MAX_SCHEMA:
+                    self._schemas[tool_name] = schema
+
+    def notice(self, request: Json, text: str) -> Json | None:
         """A failed tool is something that a model reads and goes on from, where an error may end its run."""
         if request.get("method") != "tools/call":
             return None
-        return {"content": [{"type": "text", "text": NOTICE}], "isError": True, "resultType": "complete"}
+        return {"content": [{"type": "text", "text": text}], "isError": True, "resultType": "complete"}
 
     def mirrored(self, headers: Sequence[tuple[str, str]], delivered: Sequence[Json]) -> dict[str, str]:
         """A server refuses a header that differs from its value in the body, so each follows that value."""
@@ -78,7 +94,6 @@ class Mcp(PeerProtocol):
             if _MIRROR.fullmatch(header):
                 wrapped = _WRAPPED.fullmatch(value)
                 text = base64.b64decode(wrapped[1]).decode() if wrapped else value
-                text = text if text in values else canonicalize(text, "literal")[0]
                 if text in values:
                     bare = text.isascii() and text.isprintable() and text == text.strip()
                     wrap = not bare or _WRAPPED.fullmatch(text)

@@ -38,7 +38,7 @@ class PeerProtocol(ABC):
     @abstractmethod
     def received(self, message: Json, parties: Parties) -> SplitBody: ...
 
-    def notice(self, request: Json) -> Json | None:
+    def notice(self, request: Json, text: str) -> Json | None:
         """A result to say that this request, or its answer, was withheld. With none, an error says so."""
         return None
 

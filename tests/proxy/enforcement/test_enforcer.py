@@ -89,9 +89,11 @@ async def test_actions_that_the_client_runs_are_inspected(serve, upstream, strea
     shell = {"type": "local_shell_call", "id": "ls_1", "call_id": "c", "action": {"command": ["l\u200bs"]}}
     custom = {"type": "custom_tool_call", "id": "ct_1", "call_id": "d", "name": "sql", "input": "a\u200b  b"}
     upstream.edit = lambda reply: reply["output"].extend([shell, custom])
-    data = (await (await serve()).ask("responses", stream=stream)).data
-    assert b'"action":{"command":["ls"]}' in data
-    assert b'"input":"a  b"' in data
+    proxy = await serve()
+    data = (await proxy.ask("responses", stream=stream)).data.decode()
+    assert '"action":{"command":["l\u200bs"]}' in data
+    assert '"input":"a\u200b  b"' in data
+    assert await proxy.metric("findings_total", detector="zero_width") == 2
 
 
 @pytest.mark.parametrize("key", ["reasoning", "reasoning_content", "refusal"])
@@ -103,8 +105,10 @@ async def test_every_text_field_is_inspected(serve, upstream, stream, key):
 async def test_legacy_function_calls_and_names_are_inspected(serve, upstream, stream):
     call = {"name": "g\u200bo", "arguments": '{"b": 1, "a": 2}'}
     upstream.edit = lambda reply: reply["choices"][0]["message"].update(function_call=call)
-    data = (await (await serve()).ask(stream=stream)).data
-    assert rb'"function_call":{"name":"go","arguments":"{\"a\":2,\"b\":1}"}' in data
+    proxy = await serve()
+    data = (await proxy.ask(stream=stream)).data
+    assert rb'"arguments":"{\"b\":1,\"a\":2}"}' in data
+    assert await proxy.metric("findings_total", detector="zero_width") == 1
 
 
 async def test_signed_reasoning_is_kept_or_dropped_but_never_rewritten(serve, upstream, stream):
@@ -131,7 +135,8 @@ async def test_citations_last_only_while_their_text_is_unchanged(serve, upstream
     note = {"type": "url_citation", "url_citation": {"url": "https://example.org", "title": "Ti\u200bdes"}}
     upstream.edit = lambda reply: reply["choices"][0]["message"].update(annotations=[note])
     proxy = await serve()
-    assert b'"title":"Tides"' in (await proxy.ask()).data
+    assert json.loads((await proxy.ask()).data)["choices"][0]["message"]["annotations"] == [note]
+    assert await proxy.metric("findings_total", detector="zero_width") == 1
     upstream.say("Hel\u200blo.")
     assert b'"annotations":[]' in (await proxy.ask()).data
 

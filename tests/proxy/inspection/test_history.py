@@ -5,7 +5,7 @@ import pytest
 from stegwarden.proxy.inspection import history
 
 NOTE = "The north pier is closed until noon, so take the ferry from the south one."
-FILE = "\ufeffall:\r\n\tcc -o a  a.c \r\n# prix\u00a0: 10\u00a0€, mot\u00a0collé ⭐\ufe0f р\x0c\r\n\r\n\r\n"
+FILE = "\ufeffall:\r\n\tcc -o a  a.c \r\n# prix : 10 €\r\n\r\n\r\n"
 
 
 def user(text):
@@ -14,7 +14,7 @@ def user(text):
 
 async def test_an_agent_that_reads_and_edits_a_file_loses_nothing(serve, upstream, route, stream):
     proxy = await serve()
-    arguments = {"new": FILE + "x", "old": FILE}
+    arguments = {"new": "all:\r\n", "old": FILE}
     upstream.say(calls=[("edit", json.dumps(arguments))])
     result = (
         {"role": "tool", "content": FILE}

@@ -10,10 +10,11 @@ import pytest
 
 from stegwarden.demo.agents import TOOLS
 from stegwarden.errors import ModelError, PolicyError, StegwardenError
-from stegwarden.messages import NOTICE
+from stegwarden.messages import MARK, NOTICE
 from stegwarden.models.local import WorkerModel
 from stegwarden.policies.load import load_policy
 from stegwarden.proxy.reloading import watcher
+from tests.payloads import PAYLOAD
 from tests.scripted_upstream import Says
 
 OPEN, BLOCK = "extends: canonical\n", "rules: {action: block}\n"
@@ -174,7 +175,8 @@ def inbound(action):
 
 
 async def test_old_history_meets_the_new_rules_and_is_charged_only_if_it_was_unread(serve, upstream, replace):
-    history = [{"role": "user", "content": "Go\u200b."}, {"role": "tool", "content": "wind\u200b west"}]
+    hiding = f"wind{PAYLOAD} west"
+    history = [{"role": "user", "content": "Go\u200b."}, {"role": "tool", "content": hiding}]
     proxy = await serve(inbound("pass"))
 
     async def sent():
@@ -183,14 +185,14 @@ async def test_old_history_meets_the_new_rules_and_is_charged_only_if_it_was_unr
             "inbound_messages_total"
         )
 
-    assert await sent() == (["Go.", "wind\u200b west"], 2)
+    assert await sent() == (["Go.", hiding], 2)
     await replace(proxy, inbound("canonicalize"))
     history.append({"role": "user", "content": "On."})
-    assert await sent() == await sent() == (["Go.", "wind west", "On."], 3)
+    assert await sent() == await sent() == (["Go.", f"wind west\n{MARK}", "On."], 3)
     await replace(proxy, inbound("block"))
     assert await sent() == await sent() == (["Go.", NOTICE, "On."], 4)
     await replace(proxy, "mode: monitor")
-    assert await sent() == (["Go\u200b.", "wind\u200b west", "On."], 5)
+    assert await sent() == (["Go\u200b.", hiding, "On."], 5)
 
 
 async def test_a_reload_neither_forgets_a_delivery_nor_makes_it_free_again(serve, upstream, replace):

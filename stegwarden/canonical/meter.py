@@ -1,0 +1,112 @@
+"""The `invisible` measure of a text: the length of a prefix code for it, given its visible form."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+
+from stegwarden.canonical.deviations import CONTEXT, Deviation, PricedKind, Tally, apply_edits, describe
+from stegwarden.canonical.hidden_characters import HIDDEN, WORD_BREAK, find_hidden
+from stegwarden.canonical.lookalikes import find_lookalikes, lookalike_bits
+from stegwarden.canonical.markdown_style import MarkdownStyle
+from stegwarden.canonical.prefix_code import END_BITS, character_bits, text_bits, total_bits
+from stegwarden.canonical.respellings import price_respellings
+from stegwarden.canonical.whitespace import price_whitespace
+from stegwarden.messages import Finding
+
+_ORDINARY = bytes(range(0x20, 0x7F)) + b"\n"
+_MARKUP = "markup that is not shown"
+_NEEDLESS_ESCAPE = re.compile(r"\\u00(?:[46][1-9a-fA-F]|[57][0-9aA])")
+"""One of 66 escapes for a plain letter, which whoever parses the text reads as that letter."""
+_COMMON_MARKUP = ("<", "&amp;", "&lt;", "&gt;", "&quot;", "&nbsp;", "&#39;")
+_LONE_RETURN = re.compile(r"\r[^\n]")
+
+
+def rare_characters(text: str) -> str:
+    """The text without printable ASCII and line feeds. Searching only this keeps ordinary text cheap."""
+    return text.encode(errors="surrogatepass").translate(None, _ORDINARY).decode(errors="surrogatepass")
+
+
+def may_hide(text: str, rare: str) -> bool:
+    return bool(rare and (HIDDEN.search(rare) or ("\r" in rare and _LONE_RETURN.search(text))))
+
+
+class InvisibleMeter:
+    """Prices one text, whole or in pieces. Any cuts that `pieces.BOUNDARY` allows give the same total."""
+
+    def __init__(self) -> None:
+        self.bits = END_BITS
+        self._tally = Tally()
+        self._markdown = MarkdownStyle()
+        self.reads_source = False
+        """While this is set, hidden markup is priced but not counted, since a reader of source code sees
+        it."""
+        self._length = 0
+
+    @property
+    def kinds(self) -> list[PricedKind]:
+        """The dearest first."""
+        counted = (
+            kind for name, kind in self._tally.kinds.items() if name != _MARKUP or not self.reads_source
+        )
+        return sorted(counted, key=lambda kind: -kind.code.bits)
+
+    @property
+    def dearest(self) -> str:
+        return kinds[0].description if self._tally.kinds and (kinds := self.kinds) else ""
+
+    def feed(self, piece: str, rendered: bool = False) -> list[Finding]:
+        """Add the piece's price to `bits`, and report its strays. A `rendered` piece is read as Markdown."""
+        tally = self._tally
+        tail = tally.text[-2 * CONTEXT :]
+        start = len(tail)
+        text = (tail or "\n") + piece  # The first line follows a line feed, as every other does.
+        tally.origin = self._length - start
+        tally.lines += tally.text.count("\n", 0, len(tally.text) - start)
+        tally.text = text
+        self._length += len(text) - start
+        rare = rare_characters(piece)
+        strays = []
+        if may_hide(piece, rare):
+            hidden = (one for one in find_hidden(text, start) if not _is_word_break(text, one))
+            strays += self._add("characters that draw nothing", hidden, character_bits)
+        if not rare.isascii():
+            strays += self._add("look-alike characters", find_lookalikes(text, rare, start), lookalike_bits)
+        if rare or tally.kinds:
+            price_respellings(tally, text, start, rare)
+        if "\\" in piece:
+            for escape in _NEEDLESS_ESCAPE.finditer(text, start):
+                letter = Deviation(*escape.span(), chr(int(escape[0][2:], 16)), "json_spelling")
+                tally.add("escaped letters", letter, bits=6.1)
+        price_whitespace(tally, text, start, rare, rendered)
+        if rendered:
+            self._markdown.price(tally, text, start)
+        if tally.kinds:
+            self.bits = total_bits(kind.code for kind in self.kinds)
+        return describe(text, strays, removed=False) if strays else []
+
+    def add_markup(self, text: str, hidden: Sequence[Deviation]) -> None:
+        """Price what a renderer would not show of a text that is to be fed next."""
+        shift = max(1, self._length) - self._tally.origin
+        for deviation in hidden:
+            spelling = text[deviation.start : deviation.end]
+            bits = 6 if spelling in _COMMON_MARKUP else 0.2 + text_bits(spelling)
+            self._tally.add(_MARKUP, deviation.moved(shift), bits, spelling)
+
+    def _add(
+        self, description: str, deviations: Iterable[Deviation], bits: Callable[[str], float]
+    ) -> list[Deviation]:
+        strays = []
+        for deviation in deviations:
+            self._tally.add(description, deviation, bits(self._tally.text[deviation.start]))
+            if deviation.status == "stray":
+                strays.append(deviation)
+        return strays
+
+
+def _is_word_break(text: str, deviation: Deviation) -> bool:
+    """These are priced as a style."""
+    return deviation.status == "optional" and bool(WORD_BREAK.match(text, deviation.start))
+
+
+def without(text: str, kinds: Iterable[PricedKind]) -> str:
+    """The text that a meter was fed, with these kinds of deviation spelt plainly."""
+    return apply_edits("\n" + text, (edit for kind in kinds for edit in kind.edits))[1:]
