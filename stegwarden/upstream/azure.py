@@ -4,19 +4,15 @@ import re
 
 from stegwarden.wire import format_of
 
-_PREFIX = re.compile(r"(?:/openai)?(?:/deployments/[\w.-]+)?", re.ASCII)
+_PREFIX = re.compile(r"(?:/openai)?/deployments/[\w.-]+|/openai", re.ASCII)
 
 
 def split_path(path: str) -> tuple[str, str]:
     """Azure's prefix, and the route after it. Only a route that stegwarden serves has a prefix."""
-    found = _PREFIX.match(path)
-    prefix = found[0] if found else ""
-    route = path[len(prefix) :]
-    return (
-        (prefix, route)
-        if prefix and (format_of(route) or route in ("/embeddings", "/models"))
-        else ("", path)
-    )
+    if not (found := _PREFIX.match(path)):
+        return "", path
+    route = path[found.end() :]
+    return (found[0], route) if format_of(route) or route in ("/embeddings", "/models") else ("", path)
 
 
 def join(base: str, target: str) -> str:

@@ -152,7 +152,10 @@ async def read_all(reply: UpstreamResponse) -> bytes:
     deadline = time.monotonic() + HOLD_SECONDS
     try:
         while not reply.content.at_eof():
-            body += await reply.content.readany()
+            chunk = await reply.content.readany()
+            if not body and len(chunk) <= MAX_REPLY and reply.content.at_eof():
+                return chunk
+            body += chunk
             if len(body) > MAX_REPLY:
                 raise ApiError(
                     502,

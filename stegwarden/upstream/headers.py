@@ -1,5 +1,6 @@
 """Which headers cross the proxy, and with which key the upstream is called."""
 
+import functools
 import re
 from collections.abc import Mapping
 
@@ -15,11 +16,12 @@ HOP_BY_HOP = (
 _NOT_FORWARDED = {*HOP_BY_HOP, "host", "accept-encoding", "expect", "x-agent-id", "x-run-id"}
 _NOT_FORWARDED_NOR_KEYS = {*_NOT_FORWARDED, *KEY_HEADERS}
 _ROUTED = {"accept", "accept-encoding", "content-type", "user-agent", "idempotency-key", *PROTOCOL_HEADERS}
-_is_for_backoff = re.compile(
+_FOR_BACKOFF = re.compile(
     r"(?:x-|apim-|x-ms-|x-amzn-)?request-?id|(?:x-|anthropic-)ratelimit-[a-z0-9_-]{1,48}"
     r"|x-codex-(?:turn-state|(?:primary|secondary)-[a-z-]{1,32})|x-reasoning-included|openai-model",
     re.IGNORECASE,
-).fullmatch
+)
+_is_for_backoff = functools.lru_cache(maxsize=256)(_FOR_BACKOFF.fullmatch)
 _is_plain = re.compile(r"[A-Za-z0-9_.:/+=-]{1,1024}").fullmatch
 
 

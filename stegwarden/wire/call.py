@@ -1,7 +1,7 @@
 """One request to a model, in any wire format."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Raw
@@ -62,9 +62,11 @@ class ModelCall:
         self.fields[key] = value
         self.changed = True
 
-    def asks_for(self, keys: Iterable[str]) -> list[str]:
+    def asks_for(self, keys: Sequence[str]) -> list[str]:
         """Those of the fields that are set and switched on."""
-        return [key for key in keys if key in self.fields and self.get(key)]
+        if self.fields.keys().isdisjoint(keys):
+            return []
+        return [key for key in keys if self.get(key)]
 
     def refuse_unknown(self, place: str, kind: object) -> None:
         """Note an item of an unknown kind. A client would act on it, so it is never just left out."""

@@ -51,7 +51,8 @@ class Enforcer:
         try:
             return await delivery.serve()
         finally:
-            self._inspector.count_unknown(call)
+            if call.unknown:
+                self._inspector.count_unknown(call)
 
     async def count(self, exchange: Exchange, wire_format: WireFormat) -> web.StreamResponse:
         """Have the upstream count what it would be sent."""

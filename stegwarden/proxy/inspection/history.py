@@ -10,8 +10,10 @@ Replicas tell each other which items they have inspected, and what they withheld
 depends on the text and the policy alone, so each works that out for itself.
 """
 
+import functools
+import itertools
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 from blake3 import blake3
 from cachetools import FIFOCache, LRUCache
@@ -39,7 +41,8 @@ CACHE_BYTES = 24 * 2**20
 ENTRY_BYTES = 350
 RECENT_ITEMS = 30_000
 MAX_TOOL_ITEMS = 1000
-_CACHE_MARK = re.compile(rb',?"(?:cache_control|prompt_cache_breakpoint)":\{[^{}]*\}')
+_CACHE_KEYS = frozenset(("cache_control", "prompt_cache_breakpoint"))
+_CACHE_MARK = re.compile(rb',?"(?:%b)":\{[^{}]*\}' % "|".join(_CACHE_KEYS).encode())
 _INSPECTED = RecordType("place ", tuple[int, ...])
 """Tells other replicas that an item has been inspected, and which of its messages were withheld."""
 
@@ -77,16 +80,16 @@ class _Request(Struct, frozen=True):
     decide: DecideInbound
 
 
-class _Known(NamedTuple):
-    checkpoint: _Checkpoint
-    text_key: str
-    """A hash of the texts that lead up to it, however the client spelt the items that hold them."""
+_Known = tuple[_Checkpoint, str]
+"""A checkpoint and, if it was needed, its text key: a hash of the texts up to it, however they were spelt."""
 
 
-class _Parsed(NamedTuple):
+class _Parsed(Struct, gc=False):
     item: HistoryItem
     is_plain: bool
     """Its bytes say no more than its fields do, so they can go upstream if nothing in it changes."""
+    is_marked: bool = False
+    """It has a mark for the provider's cache, which the client will move to a later item."""
 
 
 class HistoryCache:
@@ -94,7 +97,7 @@ class HistoryCache:
 
     def __init__(self) -> None:
         self.checkpoints: LRUCache[str, _Known] = LRUCache(
-            CACHE_BYTES, lambda known: min(CACHE_BYTES, ENTRY_BYTES + known.checkpoint.size)
+            CACHE_BYTES, lambda known: min(CACHE_BYTES, ENTRY_BYTES + known[0].size)
         )
         self.withheld: FIFOCache[str, tuple[int, ...]] = FIFOCache(RECENT_ITEMS)
         """By the text key of each item that was read lately: which of its messages were withheld."""
@@ -124,8 +127,8 @@ class HistoryInspector:
         items = wire_format.history(call)
         async with self._pipeline.inbound(wait_for_log=False) as decide:
             last, learnt, read = self._catch_up(items, _Request(call, wire_format, caller, decide))
-        for key, known in learnt.items():
-            self._cache.checkpoints[key] = known
+        for key, entry in learnt.items():
+            self._cache.checkpoints[key] = entry
         for key, numbers in read.items():
             self._cache.withheld[key] = numbers
 
@@ -148,26 +151,33 @@ class HistoryInspector:
         store = self._pipeline.store
         owner = request.caller.owner
         known, fresh = self._cache.longest_known(items, owner)
-        last, text_key = known or (self._start, owner)
-        learnt = {}
-        if known:
-            key = fresh.pop(0)
-            if last.policy != self._start.policy:
-                last = self._review(last, items[: len(items) - len(fresh)], request)
-                learnt[key] = _Known(last, text_key)
+        known_key = fresh.pop(0) if known else ""
         first = len(items) - len(fresh)
+        last, text_key = known or (self._start, "")
         parsed = [self._parse(raw, request) for raw in items[first:]]
-        text_keys = [text_key := _text_key(text_key, one.item) for one in parsed]
-        elsewhere = _INSPECTED.from_replicas(store, text_keys)
+        text_keys: list[str] = []
+        if any(one.is_marked for one in parsed):  # Other clients are spared the cost of these keys.
+            earlier = (self._parse(raw, request) for raw in items[:first])
+            text_key = text_key or functools.reduce(_text_key, earlier, owner)
+            _, *text_keys = itertools.accumulate(parsed, _text_key, initial=text_key)
+        if last.policy != self._start.policy:
+            last = self._review(last, items[:first], request)
+        learnt = {known_key: (last, text_key)} if known and (known[0] is not last or text_keys) else {}
+        elsewhere = _INSPECTED.from_replicas(store, fresh + text_keys) if store.shared else {}
         read = {}
-        for index, (key, text_key, one) in enumerate(zip(fresh, text_keys, parsed, strict=True), first):
-            unread = self._cache.withheld.get(text_key, elsewhere.get(text_key))
-            last = self._advance(last, index, one, request, unread)
-            learnt[key] = _Known(last, text_key)
-            read[text_key] = _withheld_at(last, index)
-        inspected = (_INSPECTED.new(key, read[key], owner) for key in read if key not in elsewhere)
-        # This comes last, so that an item is not known to be inspected before it is logged.
-        store.tell_replicas(self._pipeline.clock(), inspected)
+        for number, key in enumerate(fresh):
+            text_key = text_keys[number] if text_keys else ""
+            unread = elsewhere.get(key)
+            if text_key and unread is None:
+                unread = self._cache.withheld.get(text_key, elsewhere.get(text_key))
+            last = self._advance(last, first + number, parsed[number], request, unread)
+            learnt[key] = last, text_key
+            if text_key:
+                read[text_key] = _withheld_at(last, first + number)
+        if store.shared:  # This comes last, so that an item is not known to be inspected before it is logged.
+            told = read | {key: _withheld_at(learnt[key][0], index) for index, key in enumerate(fresh, first)}
+            news = (_INSPECTED.new(key, told[key], owner) for key in told if key not in elsewhere)
+            store.tell_replicas(self._pipeline.clock(), news)
         return last, learnt, read
 
     def _review(self, former: _Checkpoint, items: list[Raw], request: _Request) -> _Checkpoint:
@@ -187,7 +197,7 @@ class HistoryInspector:
             return _Parsed(request.wire_format.read_item(kept, request.caller.agent), is_plain=False)
         if item.is_reference:
             item.uninspected.append("provider_state")
-        return _Parsed(item, is_plain)
+        return _Parsed(item, is_plain, _has_cache_mark(value))
 
     def _advance(
         self,
@@ -247,8 +257,16 @@ class HistoryInspector:
         return text, pipeline.fingerprints.receive(text, message.agent, False, counted=True)[0]
 
 
-def _text_key(before: str, item: HistoryItem) -> str:
+def _has_cache_mark(item: Any) -> bool:
+    if type(item) is not dict:
+        return False
+    parts = item.get("content") or item.get("output")
+    return not _CACHE_KEYS.isdisjoint(item) or (type(parts) is list and any(map(_has_cache_mark, parts)))
+
+
+def _text_key(before: str, parsed: _Parsed) -> str:
     """What cannot be read as text counts too, so that another image is another item."""
+    item = parsed.item
     said = encode((before, item.role, item.messages(), [blob for blob, _, _ in item.sealed]))
     if item.uninspected:
         said += _CACHE_MARK.sub(b"", encode(item.top))

@@ -10,6 +10,8 @@ CLIENT_TOOLS = ("custom", "bash_", "text_editor_", "computer_", "browser_", "mem
 
 def added_tools(message: Json) -> list[Any]:
     """The definitions in a message's `tool_addition` blocks. A summary repeats those that it replaced."""
+    if type(message.get("content")) is not list:
+        return []
     blocks = objects_in(message.get("content"))
     blocks += [change for block in blocks for change in objects_in(block.get("tool_changes"))]
     tools = objects_in([block.get("tool") for block in blocks if block.get("type") == "tool_addition"])

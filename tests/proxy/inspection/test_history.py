@@ -98,7 +98,6 @@ async def test_senders_are_known_after_a_restart(serve, upstream, tmp_path):
 @pytest.mark.parametrize("memory", [1, 10**6])
 async def test_a_history_always_gives_the_same_bytes(serve, upstream, monkeypatch, memory):
     monkeypatch.setattr(history, "CACHE_BYTES", memory)
-    monkeypatch.setattr(history, "RECENT_ITEMS", memory)
     proxy = await serve()
     turns = [user(f"Turn{chr(0x200B) * (n % 3 == 0)} {n}.") for n in range(40)]
     for count in (1, 2, 5, 30, 31, 12, 40):
