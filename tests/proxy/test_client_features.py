@@ -41,7 +41,7 @@ async def test_a_compaction_item_returns_to_its_author_alone(serve, upstream):
 
 async def test_the_compact_route_repeats_the_users_turns(serve, upstream):
     proxy = await serve()
-    parts = [{"type": "input_text", "text": text} for text in ("Go on.", f"Ma{HIDDEN}de up.")]
+    parts = [{"type": "input_text", "text": text} for text in ("Go on.", "Made up.")]
     reply = {
         "id": "c",
         "object": "response.compaction",
@@ -50,6 +50,7 @@ async def test_the_compact_route_repeats_the_users_turns(serve, upstream):
     upstream.raw = 200, "application/json", json.dumps(reply).encode()
     turn, summary = (await proxy.client().responses.compact(model="m", input=[GO_ON])).output
     assert (turn.role, [part.text for part in turn.content]) == ("user", ["Go on.", "Made up."])
+    assert [record["excerpt"] for record in proxy.records(direction="reply")] == ["Made up."]
     assert (summary.encrypted_content, "store" in upstream.last) == ("gAAAAsummary", False)
     assert (await proxy.ask("responses", [COMPACTION], agent="b")).status == 400
 
@@ -144,12 +145,13 @@ async def test_a_programs_calls_still_name_their_caller(serve, upstream):
         "type": "program",
         "id": "p",
         "call_id": "call_p",
-        "code": f"lo{HIDDEN}ok()",
+        "code": "look()",
         "fingerprint": "Zg==",
     }
     adding(upstream, program, SPAWN | {"caller": {"type": "program", "caller_id": "call_p"}, "async": True})
-    delivered, call = await output(await serve())
-    assert delivered == program | {"code": "look()"}
+    delivered, call = await output(proxy := await serve())
+    assert delivered == program
+    assert proxy.records(direction="reply", channel="tool_call", excerpt="look()")
     assert (call["caller"]["caller_id"], call["async"]) == ("call_p", True)
 
 
