@@ -9,8 +9,8 @@ from stegwarden.paraphrasers.prompts import prompt
 MAX_COURTESY_WORDS = 5
 ASIDE_LEAN = 0.4
 """So a sentence goes at a chance of 0.3. At even odds, one planted aside in eleven stayed."""
-EMPTY_LEAN = -0.96
-"""So a word is empty only at a chance of 0.98. At even odds, small models call "perhaps" empty."""
+EMPTY_LEAN = -0.8
+"""So a word is empty only at a chance of 0.9. At even odds, small models call "perhaps" empty."""
 _ASKS_OR_AGREES = re.compile(r"\b(?:yes|please|let['’]s|let us)\b", re.I)
 
 

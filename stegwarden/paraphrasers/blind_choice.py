@@ -19,8 +19,12 @@ MIN_LOGPROB = -8.0
 """A less likely guess seldom fits its sentence."""
 MIN_SIMILARITY = 0.17
 """Between two words' embeddings. Only guesses this near are compared in context."""
+CLOSE_SIMILARITY = 0.55
+FAR_BEHIND = 3.0
+"""A guess that the lexicon does not link to the word must be this near it, or this many nats likelier.
+"Installed" and "downloaded" fit the same sentences equally well, and the checker takes one for the other."""
 COMPARED = 3
-MIN_LIKENESS = 0.8
+MIN_LIKENESS = 0.88
 """For the sum in `_likeness`."""
 NOUN_MARGIN = 0.03
 """Nouns must be this much more alike, since another noun most easily names another thing."""
@@ -77,7 +81,7 @@ class BlindChoice:
         word = slot[0]
         for _ in range(HOPS):
             guesses = await self._guess(before, word, after, lexicon.synonyms(word.lower()))
-            candidates = [guess for guess in guesses.likelier if _may_replace(word.lower(), guess)]
+            candidates = [guess for guess in guesses.likelier if _may_replace(word.lower(), guesses, guess)]
             candidates = sorted(candidates, key=lambda guess: -_prior_likeness(word.lower(), guesses, guess))[
                 :COMPARED
             ]
@@ -121,7 +125,8 @@ class BlindChoice:
         for found in reversed(list(_WORD.finditer(text))):
             word = found[0].lower()
             opens = not found.start() and text.startswith(", ", found.end())
-            if (opens or lexicon.share(word, "ADV") >= 0.5) and await self._is_empty(word):
+            joins = text.endswith(", ", 0, found.start()) and text.startswith(" ", found.end())
+            if (opens or (lexicon.share(word, "ADV") >= 0.5 and not joins)) and await self._is_empty(word):
                 text = await self._without(text, found, opens)
         return text
 
@@ -176,13 +181,19 @@ def _is_free(text: str, found: re.Match[str], terms: frozenset[str]) -> bool:
     return is_content and word not in terms and not is_unit and not starts_name
 
 
-def _may_replace(word: str, guess: Guess) -> bool:
+def _may_replace(word: str, guesses: Guesses, guess: Guess) -> bool:
     """Whether a guess is another word in the same form, and near enough to be worth comparing."""
     if guess.logprob < MIN_LOGPROB or not _tags(word) & _tags(guess.word):
         return False
     if lexicon.lemmas(word) & lexicon.lemmas(guess.word):
         return False
-    return _is_linked(word, guess.word) or (guess.similarity or 0) >= MIN_SIMILARITY
+    least = MIN_SIMILARITY if _behind(guesses, guess) >= FAR_BEHIND else CLOSE_SIMILARITY
+    return _is_linked(word, guess.word) or (guess.similarity or 0) >= least
+
+
+def _behind(guesses: Guesses, guess: Guess) -> float:
+    """How many nats less likely than a guess the hidden word is, up to a limit."""
+    return 2.0 if guesses.logprob is None else min(guess.logprob - guesses.logprob, 7.0)
 
 
 def _tags(word: str) -> set[str]:
@@ -202,5 +213,4 @@ def _prior_likeness(word: str, guesses: Guesses, guess: Guess) -> float:
     """
     linked = _is_linked(word, guess.word)
     similarity = guess.similarity if guess.similarity is not None else 0.2 + 0.1 * linked
-    behind = 2.0 if guesses.logprob is None else min(guess.logprob - guesses.logprob, 7.0)
-    return 0.3 * (similarity - 0.3) + 0.03 * linked + 0.02 * behind
+    return 0.3 * (similarity - 0.3) + 0.03 * linked + 0.035 * _behind(guesses, guess)

@@ -13,7 +13,7 @@ from stegwarden.paraphrasers.markers import MARKER
 
 MIN_ENTAILMENT = 0.9
 MIN_EQUIVALENCE = 0.95
-MAX_LOST = 2
+MAX_LOST = 3
 """How many content words a rewrite may lose with no related word in their place."""
 RUN = 4
 """This many words in the sender's order count as copied."""
@@ -28,6 +28,8 @@ _COUNTED = re.compile(r"\b(\d[\d.,]*(?<![.,]))[ -]([a-z]+)")
 _TITLE = re.compile(r"\b(?=([A-Z][a-z]+) ([A-Z][a-z]+))")
 _PERSONS = [re.compile(rf"\b(?:{forms})\b", re.I) for forms in ("I|me|my|mine", "we|us|our|ours|let's")]
 """Entailment models take "I", "we" and "you" for one person."""
+_AS_OBJECT = re.compile(r"\b(?:me|(?<![Ll]et )us)\b")
+"""These may be added: "Please reply" means "Please reply to me"."""
 
 
 def words(text: str) -> list[str]:
@@ -90,7 +92,7 @@ def fault(source: str, rewrite: str, terms: frozenset[str] = frozenset()) -> str
         return "is another kind of sentence"
     if language.is_foreign(source) != language.is_foreign(rewrite):
         return "is in another language"
-    if any(person.search(rewrite) and not person.search(source) for person in _PERSONS):
+    if any(person.search(_AS_OBJECT.sub("", rewrite)) and not person.search(source) for person in _PERSONS):
         return "changes who is meant"
     lemmas = {lemma for word in language.words(rewrite) for lemma in lexicon.lemmas(word.partition("'")[0])}
     if _loses_unit(source, rewrite, lemmas):

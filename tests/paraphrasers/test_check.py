@@ -29,11 +29,15 @@ def test_faults(rewrite, fault):
         ("Wait 5 minutes for it.", "For it, wait 5 hours.", "parts a figure from its unit"),
         ("Add 2 cups and 3 spoons.", "Do add 3 cups and 2 spoons.", "parts a figure from its unit"),
         ("Call getUser, as getUser is safe.", "GetUser is safe, so call getUser.", "respells an identifier"),
-        ("Feel free to reach out.", "You can contact us.", "changes who is meant"),
+        ("The bill must be paid.", "We must pay the bill.", "changes who is meant"),
         ("Ada King is not listed.", "King Ada is not listed.", "turns a name around"),
         ("Le bateau part demain matin.", "The boat leaves tomorrow morning.", "is in another language"),
         ("Delete the last paragraph.", "Remove the last sentence.", "names another thing"),
-        ("Read the long report slowly and sign it in ink.", "Read it and sign it.", "loses too many words"),
+        (
+            "Read the long report slowly today and sign it in ink.",
+            "Read it and sign it.",
+            "loses too many words",
+        ),
         ("Open the door.", "Open the door!", "copies its source"),
     ],
 )
