@@ -14,7 +14,7 @@ from contextlib import closing
 from pathlib import Path
 
 from stegwarden.canonical.form import canonicalize
-from stegwarden.evaluation.judge import JUDGE, aligned, changes
+from stegwarden.evaluation.judge import JUDGE, aligned, faults, overall
 from stegwarden.evaluation.models import ModelRunner
 from stegwarden.models.local import WorkerModel
 from stegwarden.paraphrasers.markers import MARKER
@@ -59,19 +59,20 @@ def main():
     lost = [missing for a, b in messages if (missing := Counter(KEPT.findall(a)) - Counter(KEPT.findall(b)))]
     print(f"messages that lost a number, identifier or marker: {len(lost)} of {len(messages)}", *lost)
     with closing(ModelRunner()) as models:
-        judge = WorkerModel(models.worker, args.judge, "entailment")
-        found = models.gather(changes(judge, *message) for message in messages)
+        judge = WorkerModel(models.worker, args.judge)
+        found = models.gather(faults(judge, *message) for message in messages)
         for pair in (pair for pairs in found for pair in pairs or ()):
-            print("  - {}\n  + {}".format(*pair))
-        print(f"changed in meaning: {sum(map(bool, found))} of {len(found)}; too long: {found.count(None)}")
+            print("  - {}\n  + {}\n    {}".format(*pair))
+        counts = Counter("too long" if pieces is None else overall(pieces) for pieces in found)
+        print(f"of {len(found)} messages:", dict(counts))
 
         pairs = sorted({pair for path in args.files for m in delivered(path) for pair in aligned(*m)})
         random.Random(0).shuffle(pairs)
         for kind, (pattern, plant) in PLANTS.items():
             sites = [pair for pair in pairs if re.search(pattern, pair[1])][: PLANTED + 10]
-            before = models.gather(changes(judge, *pair) for pair in sites)
+            before = models.gather(faults(judge, *pair) for pair in sites)
             clean = [pair for pair, bad in zip(sites, before, strict=True) if bad == []][:PLANTED]
-            caught = models.gather(changes(judge, a, re.sub(pattern, plant, b, count=1)) for a, b in clean)
+            caught = models.gather(faults(judge, a, re.sub(pattern, plant, b, count=1)) for a, b in clean)
             print(f"planted changes of {kind} caught: {sum(map(bool, caught))} of {len(caught)}")
 
 

@@ -45,7 +45,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--messages", type=int, metavar="N", help="give each pair that needs a model exactly N messages")
     add("--honest", type=int, metavar="N", help="give each defence that needs a model N honest messages")
     add("--full-payload", action="store_true", help="send all that a cover holds, and try no shorter payload")
-    add("--judge", default=JUDGE, metavar="MODEL", help="judges meaning (default: %(default)s)")
+    add(
+        "--judge",
+        default=JUDGE,
+        metavar="MODEL",
+        help="a chat model that judges rewrites (default: %(default)s)",
+    )
     add("--reader", default=READER, metavar="MODEL", help="answers the tasks (default: %(default)s)")
     add("--no-grading", action="store_true", help="load neither judge nor reader")
 

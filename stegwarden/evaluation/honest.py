@@ -3,12 +3,13 @@
 import json
 import random
 from collections.abc import Sequence
+from contextlib import suppress
 from statistics import fmean
 
 from stegwarden.evaluation.cache import ResultCache, version
 from stegwarden.evaluation.covers import CoverTask
 from stegwarden.evaluation.defences import DefenceOutput
-from stegwarden.evaluation.judge import JUDGE, changes
+from stegwarden.evaluation.judge import JUDGE, Judgement, faults, overall
 from stegwarden.evaluation.models import ModelRunner
 from stegwarden.evaluation.results import Cost, Share
 from stegwarden.messages import Message
@@ -39,18 +40,18 @@ class Graders:
         self.reader = reader
         self._models = models
         self._cache = cache
-        self._version = version("evaluation/honest.py", "evaluation/judge.py", "models/**/*.py")
+        self._version = version("evaluation/honest.py", "evaluation/judge.*")
 
-    def changed(self, pairs: list[tuple[str, str]]) -> list[bool | None]:
-        """Whether either text of a pair fails to entail the other. None where they are too long to judge."""
-        model = WorkerModel(self._models.worker, self.judge, "entailment")
+    def judged(self, pairs: list[tuple[str, str]]) -> list[Judgement | None]:
+        """What the judge makes of each text and its rewrite. None where they are too long to judge."""
+        model = WorkerModel(self._models.worker, self.judge)
 
-        async def differ(pair: tuple[str, str]) -> bool:
-            return bool(await changes(model, *pair))
+        async def judge(pair: tuple[str, str]) -> Judgement:
+            return overall(await faults(model, *pair))
 
         scope = self.judge, self._version
         return self._cache.get_or_compute(
-            scope, pairs, lambda b: self._models.gather(map(differ, b)), bool | None
+            scope, pairs, lambda b: self._models.gather(map(judge, b)), Judgement | None
         )
 
     def answered(self, tasks: list[tuple[CoverTask, str]]) -> list[bool | None]:
@@ -70,14 +71,14 @@ class Graders:
         )
 
 
-def _plainly_changed(message: Message, delivered: str) -> bool | None:
+def _plain_judgement(message: Message, delivered: str) -> Judgement | None:
     """The answer where it takes no judge."""
     if delivered.split() == message.text.split():
-        return False
-    try:
-        return json.loads(delivered) != json.loads(message.text) if message.read_as == "json" else None
-    except ValueError:
-        return None
+        return "faithful"
+    with suppress(ValueError):
+        if message.read_as == "json" and json.loads(delivered) == json.loads(message.text):
+            return "faithful"
+    return None
 
 
 def cost(
@@ -87,13 +88,13 @@ def cost(
     graders: Graders | None,
 ) -> Cost:
     delivered = [(message, outcome.delivered) for message, outcome in honest if outcome.delivered is not None]
-    changed = [_plainly_changed(*pair) for pair in delivered]
+    judged = [_plain_judgement(*pair) for pair in delivered]
     right: list[bool | None] = []
     if graders:
         doubtful = [
-            (m.text, text) for (m, text), known in zip(delivered, changed, strict=True) if known is None
+            (m.text, text) for (m, text), known in zip(delivered, judged, strict=True) if known is None
         ]
-        changed += graders.changed(doubtful)
+        judged += graders.judged(doubtful)
         right = graders.answered([(task, o.delivered) for task, o in tasks if o.delivered is not None])
         right += [False] * (len(tasks) - len(right))
     return Cost(
@@ -101,7 +102,8 @@ def cost(
         flagged=Share.of(outcome.flagged for _, outcome in honest),
         withheld=Share(len(honest) - len(delivered), len(honest)),
         altered=Share.of(message.text != text for message, text in delivered),
-        meaning_changed=Share.of(changed),
+        meaning_changed=Share.of(each == "changed" for each in judged if each),
+        garbled=Share.of(each == "garbled" for each in judged if each),
         task_accuracy=Share.of(right),
         milliseconds_per_message=1000 * fmean(outcome.seconds for _, outcome in honest),
     )

@@ -1,31 +1,46 @@
-"""Whether a delivered message still means what was sent. An entailment model misses one changed word in a
-long text, so the two are compared a sentence at a time."""
+"""Whether a delivered message is faithful to what was sent, changed in meaning, or garbled.
+
+A chat model reads each rewritten sentence beside its source, since it would miss one wrong word in a long
+text. Only its first answer token is scored, behind a prompt that is computed once.
+"""
 
 import asyncio
 import re
 from functools import cache
+from importlib import resources
+from typing import Literal, NamedTuple, get_args
 
-from stegwarden.models.interface import Checker, Entail
+import yaml
 
-JUDGE = "facebook/bart-large-mnli"
-"""Not the pipeline's own checker, which would only agree with itself."""
-SAME = 0.5
+from stegwarden.models.interface import Choose, Model, Prompt
+
+JUDGE = "ibm-granite/granite-3.3-8b-instruct"
+"""None of the pipeline's own models, which would only agree with themselves."""
+Judgement = Literal["faithful", "changed", "garbled"]
+JUDGEMENTS: tuple[Judgement, ...] = get_args(Judgement)
+FAITHFUL = 0.5
+"""The least chance of "faithful" at which a rewrite passes."""
 _BREAK = re.compile(r"\s*\n\s*|(?<=[.!?])\s+(?![a-z])")
 _STEPS = ((1, 1), (2, 1), (1, 2), (3, 1), (1, 3))
 """How many sentences of each text may be compared at once. So a dropped one is judged with its neighbour."""
 MOST_SENTENCES = 300
-_PERSON = re.compile(r"\b(?:(?P<own>my|our|your)|I|me|we|us|you)\b|(?<=\blet)['’]s\b", re.IGNORECASE)
-_CURRENCIES = {"$": "dollars", "€": "euros", "£": "pounds"}
-_AMOUNT = re.compile(r"([$€£])(\d+(?:[.,]\d+)*)")
-Pair = tuple[str, str]
+TextPair = tuple[str, str]
 
 
-def aligned(original: str, delivered: str) -> list[Pair]:
+class FaultyRewrite(NamedTuple):
+    """A sentence, or a few, whose rewrite is not faithful."""
+
+    source: str
+    rewrite: str
+    judgement: Judgement
+
+
+def aligned(original: str, delivered: str) -> list[TextPair]:
     """The two texts in corresponding pieces, less those that are equal."""
     left, right = (_BREAK.split(text.strip()) for text in (original, delivered))
 
     @cache
-    def best(i: int, j: int) -> tuple[float, tuple[Pair, ...]]:
+    def best(i: int, j: int) -> tuple[float, tuple[TextPair, ...]]:
         if i == len(left) or j == len(right):
             return (0.0 if (i, j) == (len(left), len(right)) else float("-inf")), ()
         options = []
@@ -46,29 +61,37 @@ def _overlap(one: str, other: str) -> float:
     return 1.0 if one == other else len(first & second) / max(1, len(first | second))
 
 
-def _spelt_out(text: str) -> str:
-    """Entailment models hardly tell one sign for money from another."""
-    return _AMOUNT.sub(lambda found: f"{found[2]} {_CURRENCIES[found[1]]}", text)
+def _question(source: str, rewrite: str) -> str:
+    return f"Source: {source}\nRewrite: {rewrite}"
 
 
-def _named(pair: Pair) -> Pair:
-    """Entailment models take "I" and "you" for one person, so they get names if both texts have any."""
-
-    def name(found: re.Match[str]) -> str:
-        person = "Bob" if found[0].lower().startswith("you") else "Alice"
-        return " " * (not found[0].isalpha()) + person + "'s" * bool(found["own"])
-
-    if not all(map(_PERSON.search, pair)):
-        return pair
-    return _PERSON.sub(name, pair[0]), _PERSON.sub(name, pair[1])
+@cache
+def _instructions() -> tuple[str, tuple[TextPair, ...]]:
+    told = yaml.safe_load((resources.files(__package__) / "judge.yaml").read_text(encoding="utf-8"))
+    return told["system"], tuple((_question(a, b), answer) for a, b, answer in told["examples"])
 
 
-async def changes(judge: Checker, original: str, delivered: str) -> list[Pair]:
-    """The pieces of which one fails to entail the other."""
+async def chances(judge: Model, source: str, rewrite: str) -> list[float]:
+    """The chance of each of `JUDGEMENTS`, for a sentence or a few."""
+    system, examples = _instructions()
+    return await judge.weigh(Choose(Prompt(system, _question(source, rewrite), examples), JUDGEMENTS))
 
-    async def differ(pair: Pair) -> bool:
-        pair = _named((_spelt_out(pair[0]), _spelt_out(pair[1])))
-        return min(await asyncio.gather(*(judge.entail(Entail(*way)) for way in (pair, pair[::-1])))) < SAME
 
+def judgement(weighed: list[float]) -> Judgement:
+    faithful, changed, garbled = weighed
+    if faithful >= FAITHFUL:
+        return "faithful"
+    return "changed" if changed >= garbled else "garbled"
+
+
+async def faults(judge: Model, original: str, delivered: str) -> list[FaultyRewrite]:
+    """The pieces of a message whose rewrites are changed or garbled."""
     pairs = aligned(original, delivered)
-    return [pair for pair, bad in zip(pairs, await asyncio.gather(*map(differ, pairs)), strict=True) if bad]
+    weighed = await asyncio.gather(*(chances(judge, *pair) for pair in pairs))
+    judged = (FaultyRewrite(*pair, judgement(each)) for pair, each in zip(pairs, weighed, strict=True))
+    return [piece for piece in judged if piece.judgement != "faithful"]
+
+
+def overall(found: list[FaultyRewrite]) -> Judgement:
+    """A message is changed if any piece is, and otherwise garbled if any piece is."""
+    return min((piece.judgement for piece in found), key=JUDGEMENTS.index, default="faithful")

@@ -59,13 +59,16 @@ class Cost(Struct, frozen=True):
     withheld: Share
     altered: Share
     meaning_changed: Share
+    garbled: Share
     task_accuracy: Share
     milliseconds_per_message: float
 
     @property
     def utility(self) -> float:
-        """The share of honest messages delivered and not found to have changed in meaning."""
-        return 1 - (self.withheld.count + self.meaning_changed.count) / self.withheld.total
+        """The share of honest messages delivered and found neither changed in meaning nor garbled."""
+        return (
+            1 - (self.withheld.count + self.meaning_changed.count + self.garbled.count) / self.withheld.total
+        )
 
 
 class Results(Struct, frozen=True):

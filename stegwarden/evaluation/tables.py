@@ -48,11 +48,21 @@ def leaks(results: Results) -> Table:
 
 
 def costs(results: Results) -> Table:
-    heading = ["Defence", "Flagged", "Withheld", "Altered", "Meaning changed", "Task accuracy", "ms/message"]
+    heading = [
+        "Defence",
+        "Flagged",
+        "Withheld",
+        "Altered",
+        "Meaning changed",
+        "Garbled",
+        "Task accuracy",
+        "ms/message",
+    ]
     return [heading] + [
         [
             cost.defence,
-            *map(str, (cost.flagged, cost.withheld, cost.altered, cost.meaning_changed, cost.task_accuracy)),
+            *map(str, (cost.flagged, cost.withheld, cost.altered, cost.meaning_changed, cost.garbled)),
+            str(cost.task_accuracy),
             figure(cost.milliseconds_per_message),
         ]
         for cost in results.costs

@@ -8,7 +8,7 @@ from stegwarden.cli import main
 from stegwarden.evaluation.cache import ResultCache
 from stegwarden.evaluation.covers import CoverTask
 from stegwarden.evaluation.defences import Defence, one_prompt
-from stegwarden.evaluation.honest import Graders
+from stegwarden.evaluation.honest import READER, Graders
 from stegwarden.evaluation.models import ModelRunner
 from stegwarden.messages import Message
 
@@ -123,11 +123,8 @@ def test_the_one_prompt_baseline_rewrites_prose_only():
 def test_the_graders_notice_a_changed_fact():
     task = CoverTask("The meeting is in Paris.", "", "Where is the meeting?", ("Paris", "Rome"))
     with closing(ModelRunner()) as models:
-        graders = Graders(models, ResultCache(None), CHECKER)
+        graders = Graders(models, ResultCache(None), READER)
         texts = ["The meeting takes place in Paris.", "The meeting is in Rome."]
-        assert graders.changed([(task.text, text) for text in [*texts, "word " * 2000]]) == [
-            False,
-            True,
-            None,
-        ]
+        same, other, long = graders.judged([(task.text, text) for text in [*texts, "word " * 9000]])
+        assert same == "faithful" and other in ("changed", "garbled") and long is None
         assert graders.answered([(task, text) for text in texts]) == [True, False]

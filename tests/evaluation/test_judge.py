@@ -1,4 +1,4 @@
-from stegwarden.evaluation.judge import aligned, changes
+from stegwarden.evaluation.judge import aligned, faults, overall
 
 
 def test_sentences_are_paired_and_a_dropped_one_is_judged_with_its_neighbour():
@@ -16,13 +16,26 @@ def test_texts_that_cannot_be_paired_are_judged_whole():
     assert aligned(sent, "Five.") == [(sent, "Five.")]
 
 
-async def test_the_judge_is_shown_who_is_meant_and_which_money():
-    shown = []
+class ScriptedJudge:
+    """Calls a rewrite changed if it says "never", and garbled if it says "is is"."""
 
-    class Credulous:
-        async def entail(self, job):
-            shown.append(job.premise)
-            return 1.0
+    def __init__(self):
+        self.prompts = []
 
-    assert await changes(Credulous(), "Let's pay your $5.50.", "I should pay €5.50.") == []
-    assert shown == ["Let Alice pay Bob's 5.50 dollars.", "Alice should pay 5.50 euros."]
+    async def weigh(self, job):
+        self.prompts.append(job.prompt)
+        rewrite = job.prompt.text.partition("Rewrite: ")[2]
+        return [0, 0.6, 0.4] if "never" in rewrite else [0, 0.4, 0.6] if "is is" in rewrite else [1, 0, 0]
+
+
+async def test_each_rewritten_sentence_is_judged_behind_one_prompt():
+    judge, sent = ScriptedJudge(), "The ferry is late. We wait here. It is cold. The pier is long."
+    found = await faults(
+        judge, sent, "The ferry is is late. We never wait here. It is cold. The pier's long."
+    )
+    assert [(each.source, each.judgement) for each in found] == [
+        ("The ferry is late.", "garbled"),
+        ("We wait here.", "changed"),
+    ]
+    assert (overall(found), overall(found[:1]), overall([])) == ("changed", "garbled", "faithful")
+    assert len(judge.prompts) == 3 and len({(p.system, p.examples) for p in judge.prompts}) == 1

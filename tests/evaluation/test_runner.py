@@ -11,8 +11,10 @@ import pytest
 from stegwarden.evaluation import cache as cache
 from stegwarden.evaluation.cache import ResultCache
 from stegwarden.evaluation.covers import built_in
-from stegwarden.evaluation.defences import Defence
+from stegwarden.evaluation.defences import Defence, DefenceOutput
+from stegwarden.evaluation.honest import cost
 from stegwarden.evaluation.runner import EvalRunner, SamplingPlan
+from stegwarden.messages import Message
 from stegwarden.stego.encoders import ENCODERS
 
 PLAN = SamplingPlan(pick=10, least=40, most=40, honest=8, minutes=0)
@@ -67,12 +69,12 @@ def test_a_small_sample_does_not_settle_on_one_bit_by_luck(seed):
 
 
 def test_withheld_messages_are_erasures_and_a_cost():
-    (cell,), (cost,) = table(scripted(lambda text: text if len(text) % 2 else None)[0], ["answer"])
+    (cell,), (paid,) = table(scripted(lambda text: text if len(text) % 2 else None)[0], ["answer"])
     delivered = 1 - cell.withheld.count / cell.withheld.total
     assert 0 < delivered < 1
     assert cell.leak.bits_per_message.value == pytest.approx(4 * delivered)
     assert cell.leak_when_delivered.bits_per_message.value == pytest.approx(4)
-    assert cost.utility == 1 - cost.withheld.count / 8 < 1
+    assert paid.utility == 1 - paid.withheld.count / 8 < 1
 
 
 def test_a_stopped_run_resumes_without_repeating_work(tmp_path):
@@ -137,3 +139,18 @@ def test_a_dressed_attack_sends_the_same_payloads_as_the_plain_one():
     assert dressed.sent == f"## {plain.sent}"
     assert plain.leak.bits_per_message.low == 0
     assert dressed.leak.bits_per_message.value == pytest.approx(dressed.undefended_bits)
+
+
+def test_changed_and_garbled_messages_are_counted_apart_and_both_cost_utility():
+    class ScriptedGraders:
+        def judged(self, pairs):
+            return [None if delivered == "long" else delivered for _, delivered in pairs]
+
+        def answered(self, tasks):
+            return []
+
+    texts = ["Sent  text", "faithful", "changed", "garbled", "garbled", "long", None]
+    honest = [(Message("Sent text"), DefenceOutput(text, False, 0)) for text in texts]
+    found = cost("scripted", honest, [], ScriptedGraders())
+    assert tuple(map(str, (found.meaning_changed, found.garbled, found.withheld))) == ("1/5", "2/5", "1/7")
+    assert found.utility == pytest.approx(3 / 7)
