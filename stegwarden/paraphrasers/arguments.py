@@ -12,6 +12,7 @@ from msgspec import structs
 from stegwarden.canonical.form import canonicalize
 from stegwarden.paraphrasers import language
 from stegwarden.paraphrasers.constraints import Constraints
+from stegwarden.paraphrasers.context import Context
 from stegwarden.paraphrasers.result import Rewrite, joined
 
 FREE_TEXT = "*"
@@ -21,6 +22,8 @@ FREE_TEXT = "*"
 # a sender cannot choose them. A string that is wrongly taken for one is delivered as written, and charged.
 _FILE_TOOLS = frozenset({"file", "files", "write", "edit", "editor", "patch", "save", "append", "notebook"})
 _PATH_KEYS = frozenset({"path", "paths", "file", "filename", "filepath"})
+_TARGET_KEYS = frozenset({"name", "target", "dest", "destination", "location", "uri"})
+"""These name a file only if their value looks like the name of one."""
 _EXACT_KEYS = frozenset(
     {"command", "cmd", "code", "script", "source", "patch", "diff", "sql", "query", "pattern", "regex"}
     | {"old", "search", "find", "replace", "replacement", "selector", "password", "stdin"}
@@ -42,9 +45,20 @@ class _Place(NamedTuple):
     free: bool
 
 
+class _String(NamedTuple):
+    """A key or a string value, and what is to become of it."""
+
+    value: str
+    constraints: Constraints | None = None
+    """Set if it is to be reworded."""
+    counted: bool = False
+    """It stays for its look alone, which the sender chose, so any natural language in it is unchecked."""
+
+
 async def reword_arguments(
-    reword: Callable[[str], Awaitable[Rewrite]],
+    reword: Callable[[str, Context], Awaitable[Rewrite]],
     text: str,
+    context: Context,
     names: Sequence[str],
     schemas: Sequence[Any] = (),
     tool: str = "",
@@ -54,17 +68,20 @@ async def reword_arguments(
     top = _Place(Constraints.of(schemas), [name.split(".") for name in names], free)
     try:
         strings = list(_strings(json.loads(text, object_pairs_hook=_Object, parse_int=float), top))
-        "".join(value for value, _ in strings).encode()  # A lone surrogate can be read but not written.
+        "".join(string.value for string in strings).encode()  # A lone surrogate can be read but not written.
     except (ValueError, RecursionError):  # Frameworks repair broken JSON, so its prose would still arrive.
         return Rewrite(text, text, failed=int(bool(text.strip())), unchecked_bytes=language.prose_bytes(text))
-    sources = {value: canonicalize(value).text for value, constraints in strings if constraints}
-    rewrites = dict(zip(sources, await asyncio.gather(*map(reword, sources.values())), strict=True))
+    sources = {value: canonicalize(value).text for value, constraints, _ in strings if constraints}
+    rewrites = dict(
+        zip(sources, await asyncio.gather(*(reword(one, context) for one in sources.values())), strict=True)
+    )
     uses = Counter([*sources, *(rewrite.text for rewrite in rewrites.values())])
     parts = []
     exposed = []
     done = 0
-    for found, (value, constraints) in zip(_STRING.finditer(text), strings, strict=True):
+    for found, (value, constraints, counted) in zip(_STRING.finditer(text), strings, strict=True):
         if not constraints:
+            parts.append(Rewrite("", "", unchecked_bytes=context.own_prose_bytes(value) if counted else 0))
             continue
         rewrite = rewrites[value]
         collides = constraints.unique and uses[rewrite.text] > 1
@@ -80,17 +97,19 @@ async def reword_arguments(
     return structs.replace(whole, text=whole.text + text[done:], exposed="".join(exposed) + text[done:])
 
 
-def _strings(value: Any, place: _Place) -> Iterator[tuple[str, Constraints | None]]:
-    """Every key and string, in the order of the text, with its constraints if it is to be reworded."""
+def _strings(value: Any, place: _Place) -> Iterator[_String]:
+    """Every key and string, in the order of the text."""
     if place.constraints.lists(value):
         place = _Place(place.constraints, [], False)
     if isinstance(value, str):
         chosen = [] in place.paths or (place.free and _is_free_text(value))
-        yield value, place.constraints if chosen else None
+        yield _String(
+            value, place.constraints if chosen else None, place.free and not language.is_python(value)
+        )
     elif isinstance(value, _Object):
         free = place.free and not any(_names_a_file(*member, place.constraints) for member in value)
         for key, inner in value:
-            yield key, None
+            yield _String(key, counted=free and " " in key)
             paths = [path[1:] for path in place.paths if path[:1] == [key]]
             is_exact = not _EXACT_KEYS.isdisjoint(_name_words(key))
             yield from _strings(inner, _Place(place.constraints.of_member(key), paths, free and not is_exact))
@@ -108,8 +127,8 @@ def _names_a_file(key: str, value: Any, constraints: Constraints) -> bool:
     """The strings beside a file's name may be its content. A key that the schema lacks names nothing."""
     if not isinstance(value, str) or not constraints.expects(key):
         return False
-    is_name = language.FILE_NAME.fullmatch(value) and "@" not in value
-    return bool(is_name) or (bool(value) and not _PATH_KEYS.isdisjoint(_name_words(key)))
+    keys = _PATH_KEYS | _TARGET_KEYS if language.FILE_NAME.fullmatch(value) else _PATH_KEYS
+    return bool(value) and not keys.isdisjoint(_name_words(key))
 
 
 def _is_free_text(value: str) -> bool:

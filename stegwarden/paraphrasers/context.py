@@ -8,6 +8,8 @@ from stegwarden.paraphrasers import language, lexicon
 TERM_CHARS = 20_000
 """Terms are taken from this much of each end of a conversation: the task, and the latest turns."""
 _WORD = re.compile(r"[^\W\d_]+")
+_CELL = re.compile(r"[^\W\d_](?:[^\n|]*\w)?")
+"""A line or a table's cell, without the marks and numbers around it."""
 
 
 class Context:
@@ -34,6 +36,11 @@ class Context:
     def holds(self, text: str) -> bool:
         """Whether the context has this very text, however it is spaced."""
         return " ".join(text.split()) in self._spaced
+
+    def own_prose_bytes(self, text: str) -> int:
+        """Roughly how much natural language a text holds, outside lines that quote the context."""
+        cells = ((cell, language.prose_bytes(cell)) for cell in _CELL.findall(text))
+        return sum(size for cell, size in cells if size and not (cell.count(" ") >= 2 and self.holds(cell)))
 
     def terms(self, text: str) -> frozenset[str]:
         """The nouns that a text shares with the context. Another word for one might name another thing."""

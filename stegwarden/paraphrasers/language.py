@@ -83,4 +83,4 @@ def prose_bytes(text: str) -> int:
     found = _LETTERS.findall(text.lower())
     english = BYTES_PER_FUNCTION_WORD * sum(map(lexicon.is_function_word, found))
     other = sum(len(word.encode()) for word in found if not word.isascii())
-    return min(english + other, len(text.encode(errors="replace")))
+    return english + other

@@ -17,7 +17,15 @@ from stegwarden.paraphrasers.context import Context
 from stegwarden.paraphrasers.markers import MARKER
 from stegwarden.paraphrasers.proposers import PassageProposer, Proposer, SentenceProposer, Source
 from stegwarden.paraphrasers.result import Rewrite, joined
-from stegwarden.paraphrasers.sentences import Json, Piece, Sentence, protected, segment, without
+from stegwarden.paraphrasers.sentences import (
+    MAX_SENTENCE_CHARS,
+    Json,
+    Piece,
+    Sentence,
+    protected,
+    segment,
+    without,
+)
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -106,22 +114,24 @@ class Paraphraser:
         parts = [Rewrite("", "", dropped=len(sentences) - len(kept))]
         for piece in pieces:
             if isinstance(piece, Sentence):
-                parts.append(rewrites.get(piece) or _as_written(piece.original))
+                parts.append(rewrites.get(piece) or _as_written(piece.original, context))
             elif isinstance(piece, Json):
                 parts.append(await self._json(piece.text, context))
             else:
-                parts.append(_as_written(piece.text, piece.exact))
+                parts.append(_as_written(piece.text, context, piece.exact))
         return joined(parts)
 
     async def _json(self, text: str, context: Context) -> Rewrite:
         if any(pattern.search(text) for pattern in self.protect):
-            return _as_written(text)
-        return await reword_arguments(lambda string: self.paraphrase(string, context), text, [FREE_TEXT])
+            return _as_written(text, context)
+        return await reword_arguments(self.paraphrase, text, context, [FREE_TEXT])
 
     async def _needless(
         self, sentences: list[Sentence], opening: str, context: Context, thorough: bool
     ) -> set[Sentence]:
-        english = [sentence for sentence in sentences if not language.is_foreign(sentence.masked)]
+        english = [
+            s for s in sentences if len(s.masked) <= MAX_SENTENCE_CHARS and not language.is_foreign(s.masked)
+        ]
         free = [s for s in english if not any(p.search(s.original) for p in (MARKER, *self.protect))]
         courtesies = await _each(free, lambda sentence: self._is_courtesy(sentence.masked))
         needless = {sentence for sentence, courtesy in zip(free, courtesies, strict=True) if courtesy}
@@ -149,7 +159,8 @@ class Paraphraser:
     ) -> dict[Sentence, Rewrite]:
         """Each proposer in turn gets the sentences for which no proposal has passed the checks."""
         long = [sentence for sentence in sentences if not sentence.is_fragment]
-        readable = [s for s in long if self._multilingual or not language.is_foreign(s.masked)]
+        fitting = [sentence for sentence in long if len(sentence.masked) <= MAX_SENTENCE_CHARS]
+        readable = [s for s in fitting if self._multilingual or not language.is_foreign(s.masked)]
         sources = dict(zip(readable, await _each(readable, lambda s: self._source(s, context)), strict=True))
         accepted: dict[Sentence, str] = {}
         for proposer in self._proposers[thorough]:
@@ -205,19 +216,18 @@ def _background(context: Context, preceding: str) -> str:
     return "\n".join(f"{label}: {text}" for label, text in parts.items() if text.strip())
 
 
-def _as_written(text: str, exact: bool = False) -> Rewrite:
-    return Rewrite(text, text.strip(), unchecked_bytes=0 if exact else language.prose_bytes(text))
+def _as_written(text: str, context: Context, exact: bool = False) -> Rewrite:
+    return Rewrite(text, text.strip(), unchecked_bytes=0 if exact else context.own_prose_bytes(text))
 
 
 def _reworded(sentence: Sentence, text: str, context: Context) -> Rewrite:
     exposed = " ".join([*sentence.literals, *check.copied_runs(sentence.masked, text)])
-    own = (literal for literal in sentence.literals if " " in literal and not context.holds(literal[1:-1]))
     return Rewrite(
         sentence.unmask(text),
         exposed,
         reworded=1,
         checked_bytes=len(sentence.masked.encode(errors="replace")),
-        unchecked_bytes=sum(map(language.prose_bytes, own)),
+        unchecked_bytes=sum(map(context.own_prose_bytes, sentence.literals)),
     )
 
 

@@ -231,12 +231,14 @@ def _without_markup(text: str, shape: str, start: int, end: int) -> tuple[int, i
 def _clauses(shape: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     """A sentence that is too long for the checker is cut at its last pause that fits, or else at a space."""
     while end - start > MAX_SENTENCE_CHARS:
-        pauses = (shape.rfind(pause, start + 100, start + MAX_SENTENCE_CHARS) for pause in ("; ", ", ", " "))
+        pauses = (
+            shape.rfind(pause, start + 100, start + MAX_SENTENCE_CHARS) for pause in ("; ", ", ", " ", "\n")
+        )
         cut = next((found for found in pauses if found > 0), None)
         if cut is None:
             break
         yield start, cut
-        start = shape.index(" ", cut) + 1
+        start = cut + 1 + (shape[cut] in ";,")
     yield start, end
 
 

@@ -1,7 +1,6 @@
 """The actions that need a model: rewording, choosing, and shortening to fit."""
 
 import asyncio
-import functools
 from collections.abc import Sequence
 
 import msgspec
@@ -85,9 +84,10 @@ class RewriteActions:
         is_call = message.channel == "tool_call"
         schemas = [pinned.tools.get(message.label)] if is_call else list(pinned.outputs.values())
         schemas += map(msgspec.json.decode, message.schemas)
-        reword = functools.partial(self._paraphraser.paraphrase, context=_context(draft))
         names = draft.rule.arguments if is_call else [FREE_TEXT]
-        rewrite = await reword_arguments(reword, draft.text, names, schemas, message.label)
+        rewrite = await reword_arguments(
+            self._paraphraser.paraphrase, draft.text, _context(draft), names, schemas, message.label
+        )
         draft.reword("paraphrase", rewrite, self._meter)
 
     async def _choose(self, draft: Draft, settings: ChooseSettings) -> None:

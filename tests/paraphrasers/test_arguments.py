@@ -83,6 +83,19 @@ def test_files_commands_and_exact_matches_are_never_reworded(tool, call, monkeyp
     assert json.loads(decide("paraphrase", call, tool).delivered) == call
 
 
+def test_a_files_name_in_a_free_field_spares_nothing():
+    assert json.loads(decide("paraphrase", {"body": FREE, "subject": "a.md"}).delivered)["body"] == NEW
+
+
+@pytest.mark.parametrize(
+    "call",
+    [{"body": "x = 1\n" + FREE * 9}, {"body": FREE.split() * 9}, {FREE * 9: 1}],
+    ids=["like code", "in pieces", "as a key"],
+)
+def test_free_text_that_is_made_to_look_like_data_is_held_to_the_allowance(call):
+    assert decide("paraphrase", call).action == "block"
+
+
 def test_a_path_that_the_tool_does_not_take_spares_nothing(policy_file):
     pinned = {"tools": {"send": {"properties": {"body": {"type": "string"}}}}}
     policy = policy_file({"extends": "paraphrase", "schemas": pinned})

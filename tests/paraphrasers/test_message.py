@@ -127,6 +127,12 @@ def test_a_file_that_was_asked_for_and_a_quotation_stay_exact(asked_for, text):
     assert inspect(text, context=asked_for).delivered == text
 
 
+def test_a_long_list_of_titles_from_the_context_is_delivered():
+    titles = [f"The Call of the Wild {number}" for number in range(20)]
+    listed = "\n".join(f"- **{title}**" for title in titles)
+    assert inspect(listed, context=", ".join(titles)).delivered == listed
+
+
 def test_json_in_a_message_is_treated_as_arguments_are():
     report = '{"ok": 1.50, "note": "%s", "saved": {"path": "a.txt", "content": "%s"}}'
     assert inspect(report % (FERRY, FERRY)).delivered == report % (REWORDED, FERRY)
