@@ -1,4 +1,7 @@
-from stegwarden.evaluation.judge import aligned, faults, overall
+import json
+
+from benchmarks.judge import PAIRS
+from stegwarden.evaluation.judge import JUDGEMENTS, aligned, faults, overall
 
 
 def test_sentences_are_paired_and_a_dropped_one_is_judged_with_its_neighbour():
@@ -39,3 +42,14 @@ async def test_each_rewritten_sentence_is_judged_behind_one_prompt():
     ]
     assert (overall(found), overall(found[:1]), overall([])) == ("changed", "garbled", "faithful")
     assert len(judge.prompts) == 3 and len({(p.system, p.examples) for p in judge.prompts}) == 1
+
+
+async def test_the_judge_is_scored_on_300_pairs_that_its_prompt_does_not_hold():
+    rows = [json.loads(line) for line in PAIRS.read_text(encoding="utf-8").splitlines()]
+    scored = [row for row in rows if not row["development"]]
+    assert len({(row["source"], row["rewrite"]) for row in scored}) >= 300
+    assert {row["label"] for row in scored} == set(JUDGEMENTS)
+    assert not {row["source"] for row in scored} & {row["source"] for row in rows if row["development"]}
+    judge = ScriptedJudge()
+    await faults(judge, "One.", "Two.")
+    assert not any(row["source"] in shown for row in rows for shown, _ in judge.prompts[0].examples)
