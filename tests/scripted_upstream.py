@@ -289,3 +289,15 @@ def reply_bytes(wire, says, stream, size=5):
 def events_in(stream):
     lines = (line.removeprefix(b"data:").strip() for line in stream.splitlines() if line.startswith(b"data:"))
     return [json.loads(line) for line in lines if line != b"[DONE]"]
+
+
+def text_of(events):
+    """The answer's text in any format's events."""
+    pieces = []
+    for event in events:
+        choice = (event.get("choices") or [{}])[0]
+        delta = event.get("delta")
+        pieces += choice.get("text"), choice.get("delta", {}).get("content")
+        pieces.append(delta if event.get("type") == "response.output_text.delta" else None)
+        pieces.append(delta.get("text") if isinstance(delta, dict) else None)
+    return "".join(filter(None, pieces))

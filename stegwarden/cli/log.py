@@ -59,6 +59,8 @@ def _show(record: dict[str, Any]) -> str:
         lines = [f"refused, status {record['status']}, {record['code']}", f"  {one_line(record['text'])}"]
     elif record["kind"] == "unknown":
         lines = [f"first reply with {one_line(record['name'])}, which this version does not know"]
+    elif record["kind"] == "streamed":
+        lines = [f"{record['channel']} streamed, and not yet whole", f"  {one_line(record['text'])}"]
     elif record["kind"] == "audit":
         lines = _audit(record)
     elif record["kind"] == "alarm":

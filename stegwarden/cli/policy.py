@@ -8,7 +8,7 @@ from pathlib import Path
 from stegwarden.cli.policy_cases import Case, cases_beside, decide_cases, load_cases
 from stegwarden.display.terminal import describe, heading_of, one_line
 from stegwarden.messages import Decision
-from stegwarden.policies.coverage import named_agents, unlimited_channels, unverified_names
+from stegwarden.policies.coverage import hold_reason, named_agents, unlimited_channels, unverified_names
 from stegwarden.policies.json_schema import policy_schema
 from stegwarden.policies.load import SHIPPED, load_policy, policy_hash
 from stegwarden.policies.schema import Policy
@@ -42,6 +42,8 @@ def _check(args: argparse.Namespace) -> int:
             for limit in rule.limits
         )
         print(f"  {'(shadow) ' * rule.shadow}{rule.match}: {rule.action}{arguments}{limits}")
+        if policy.mode == "enforce" and (reason := hold_reason(policy, rule)):
+            print(f"    holds replies: {reason}")
     agents = {name: name for name in named_agents(policy)}
     if not policy.has_keys:
         agents["any other caller" if agents else "any caller"] = ""

@@ -12,7 +12,7 @@ from yarl import URL
 
 from stegwarden.intercept.destinations import Destination
 from stegwarden.intercept.peer_call import PeerCall
-from stegwarden.proxy.enforcement.delivery import HEARTBEAT_SECONDS
+from stegwarden.proxy.enforcement.streaming import HEARTBEAT_SECONDS
 from stegwarden.upstream.client import MAX_REPLY, read_all
 from stegwarden.upstream.errors import BROKEN, broken
 from stegwarden.upstream.headers import KEY_HEADERS

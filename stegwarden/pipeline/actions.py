@@ -10,9 +10,10 @@ from stegwarden.models.registry import ModelRegistry
 from stegwarden.paraphrasers.arguments import FREE_TEXT, reword_arguments
 from stegwarden.paraphrasers.choose import Chooser
 from stegwarden.paraphrasers.context import Context
+from stegwarden.paraphrasers.result import joined
 from stegwarden.paraphrasers.rewrite import Paraphraser
 from stegwarden.paraphrasers.summarize import summarize
-from stegwarden.pipeline.draft import Draft
+from stegwarden.pipeline.draft import Draft, HeadStart
 from stegwarden.pipeline.limits import ChoiceLimits
 from stegwarden.policies.rules import ChooseSettings
 from stegwarden.policies.schema import Policy
@@ -62,8 +63,16 @@ class RewriteActions:
             if rule.action == "summarize" and (summary := await summarize(self._paraphraser, source, 0.5)):
                 draft.reword("summarize", summary, self._meter)
             elif rule.action in ("paraphrase", "summarize", "rederive"):
-                rewrite = await self._paraphraser.paraphrase(source, _context(draft), rule.thorough)
-                draft.reword("paraphrase", rewrite, self._meter)
+                await self._paraphrase(draft)
+
+    async def _paraphrase(self, draft: Draft) -> None:
+        """What has been reworded while the reply streamed is not reworded again."""
+        done = draft.head_start.source if draft.head_start else ""
+        parts = [draft.head_start.rewrite] if draft.head_start else []
+        if (rest := draft.text[len(done) :]) or not parts:
+            parts.append(await self._paraphraser.paraphrase(rest, _context(draft), draft.rule.thorough, done))
+        draft.head_start = HeadStart(draft.text, joined(parts))
+        draft.reword("paraphrase", draft.head_start.rewrite, self._meter)
 
     def _finish(self, draft: Draft) -> None:
         unchecked = self._policy.unchecked

@@ -21,6 +21,13 @@ class Price(Struct, frozen=True):
     bits: int
 
 
+class HeadStart(Struct, frozen=True):
+    """The beginning of a text in canonical form, and the rewrite that has been made of it already."""
+
+    source: str
+    rewrite: Rewrite
+
+
 class Draft(Struct):
     message: Message
     rule: Rule
@@ -48,6 +55,7 @@ class Draft(Struct):
     """The kind of thing that adds most to that."""
     may_resend: bool = False
     """It was withheld for what a reader cannot see, which its author can put right."""
+    head_start: HeadStart | None = None
 
     @classmethod
     def begin(
@@ -136,9 +144,9 @@ class Draft(Struct):
         dropped = rewrite.dropped and f"sentences dropped as not needed: {rewrite.dropped}"
         self.reason = "; ".join(filter(None, (reason, dropped or "")))
         if rewrite.reworded or rewrite.text != self.text:
-            self._adopt(
-                action, canonicalize_message(structs.replace(self.message, text=rewrite.text.strip("\n")))
-            )
+            # A stream may have sent the text's own leading blank lines before anything was reworded.
+            text = rewrite.text.rstrip("\n") if self.text.startswith("\n") else rewrite.text.strip("\n")
+            self._adopt(action, canonicalize_message(structs.replace(self.message, text=text)))
             self.measure(meter)
             exposure = min(meter.bits(rewrite.exposed), self.bits.exposure) if rewrite.exposed else 0
             self.bits = structs.replace(self.bits, exposure=exposure)

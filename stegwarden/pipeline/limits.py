@@ -9,7 +9,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 from stegwarden.canonical.allowance import visible_bytes
 from stegwarden.canonical.prefix_code import END_BITS
@@ -34,6 +34,15 @@ class _Charge(Struct, frozen=True, gc=False):
     bits: int
 
 
+class Prepayment(Struct):
+    """What has been charged for a choice before its end, because the client is being sent it."""
+
+    paid: Counter[Budget] = field(default_factory=Counter)
+    overhead: int = 0
+    """Bits of `bound` that are in no message, such as keep-alives."""
+    is_settled: bool = False
+
+
 class ChoiceLimits:
     """The limits on the messages that one agent says at one time."""
 
@@ -42,14 +51,14 @@ class ChoiceLimits:
         accounts: Accounts,
         account: str,
         drafts: Sequence[Draft],
-        prepaid: Counter[Budget] | None = None,
+        prepayment: Prepayment | None = None,
     ) -> None:
-        """`prepaid` is what the budgets have been charged for a beginning that was streamed."""
         self._accounts = accounts
         self._budgets = accounts.budgets
         self._account = account
         self._drafts = drafts
-        self._prepaid = prepaid if prepaid is not None else Counter()
+        self._prepayment = prepayment or Prepayment()
+        self._prepaid = self._prepayment.paid
         self._largest: dict[Measure, Limit] = {}
         if len(drafts) > 1:
             limits = (limit for draft in drafts for limit in draft.rule.limits if limit.per == "message")
@@ -96,11 +105,13 @@ class ChoiceLimits:
         True if the whole reply is withheld.
         """
         drafts = self._drafts
+        self._prepayment.is_settled = True
         for draft, reason in self._over_allowance():
             draft.withhold_as_invisible(reason)
         if not spent and not any(draft.rule.limits or draft.action in _TEXTLESS for draft in drafts):
             return False
-        totals: Counter[Hashable] = Counter()
+        overhead = self._prepayment.overhead
+        totals = self._set_aside(overhead) if overhead else Counter()
         # Reasoning gets what the rest leaves, since a reply can go on without it.
         ordered = sorted(drafts, key=lambda draft: draft.message.channel == "reasoning")
         fitting = [self._take(draft, totals) for draft in ordered]
@@ -120,19 +131,26 @@ class ChoiceLimits:
         """
         if self._over_allowance():
             return False
-        bounds = self._accounts.bounds(self._drafts[0].message.agent, self._account)
-        totals: Counter[Hashable] = Counter(dict.fromkeys(bounds, reserve))
-        for draft in self._drafts:
-            charges = self._charges(draft)
-            for charge in charges:
-                totals.setdefault(charge.pool, reserve if charge.limit.measure == "bound" else 0)
-                totals[charge.pool] += charge.bits
-            if self._share(draft, charges, totals)[0] < 1:
-                return False
-        if any(totals[budget] > self._left(budget) for budget in bounds):
+        totals = self._set_aside(reserve + self._prepayment.overhead)
+        if self._prepayment.is_settled or not all(self._fits(draft, totals) for draft in self._drafts):
+            return False
+        if any(isinstance(pool, Budget) and bits > self._left(pool) for pool, bits in totals.items()):
             return False
         self._charge(totals)
         return True
+
+    def _fits(self, draft: Draft, totals: Counter[Hashable]) -> bool:
+        """Add the draft to `totals`, and tell whether they are within its limits."""
+        charges = self._charges(draft)
+        totals.update({charge.pool: charge.bits for charge in charges})
+        return self._share(draft, charges, totals)[0] == 1
+
+    def _set_aside(self, bits: int) -> Counter[Hashable]:
+        """Totals that start with these bits under each `bound` limit of the agent and of the drafts."""
+        pools: list[Hashable] = [*self._accounts.bounds(self._drafts[0].message.agent, self._account)]
+        for draft in self._drafts:
+            pools += (pool for limit, _, pool in self._limits(draft) if limit.measure == "bound")
+        return Counter(dict.fromkeys(pools, bits))
 
     def _over_allowance(self) -> list[tuple[Draft, str]]:
         """The drafts that the default allowance of `invisible` bits has no room for, and why.

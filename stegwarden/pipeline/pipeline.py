@@ -1,6 +1,7 @@
 """The way that a message takes: canonical form, detectors, rule, rewrite, meter, budget, record."""
 
 import contextlib
+import itertools
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 
@@ -18,13 +19,14 @@ from stegwarden.pipeline.accounts import Accounts
 from stegwarden.pipeline.actions import RewriteActions
 from stegwarden.pipeline.draft import Draft
 from stegwarden.pipeline.handoffs import handed_on_parts
-from stegwarden.pipeline.limits import ChoiceLimits
+from stegwarden.pipeline.limits import ChoiceLimits, Prepayment
 from stegwarden.pipeline.notices import NOTICES
+from stegwarden.pipeline.streaming import StreamedChoice
 from stegwarden.policies.load import policy_hash
 from stegwarden.policies.rules import Rule
 from stegwarden.policies.schema import Policy
 from stegwarden.state.fingerprints import Fingerprints, Receipt
-from stegwarden.state.log import log_decision
+from stegwarden.state.log import log_decision, log_streamed
 from stegwarden.state.store import Store
 
 DecideInbound = Callable[[Message, str, str], tuple[Decision, list[Receipt]]]
@@ -89,10 +91,12 @@ class Pipeline:
         account: str = SHARED,
         request: str = "",
         asked: Mapping[str, object] | None = None,
+        streamed: StreamedChoice | None = None,
     ) -> Verdict:
         """Decide the messages of one reply. Apart from reasoning, they are delivered or withheld together.
 
-        `asked` is the fields of the request that the upstream answered with them.
+        `asked` is the fields of the request that the upstream answered with them. `streamed` is what
+        has been decided and charged of their beginning.
         """
         if self._meter.pinned:
             messages = list(map(self._meter.with_pinned_schemas, messages))
@@ -107,19 +111,50 @@ class Pipeline:
         drafts = [
             Draft.begin(s.message, self.policy.rule_for(s.message, "reply"), self._meter, s) for s in reply
         ]
-        withheld, spent = await self._apply_rules(drafts, self.accounts, account)
+        if streamed:
+            streamed.give_head_starts(drafts)
+        prepayment = streamed.prepayment if streamed else None
+        withheld, spent = await self._apply_rules(drafts, self.accounts, account, prepayment)
         now = self.clock()
         decisions = []
         for index, draft in enumerate(drafts):
-            decisions.append(decision := self._record(draft, shadows.get(index), "reply", now, request))
-            if decision.delivered and self._keep_records:
-                canonical = self.enforcing and draft.action != "pass"
-                for text in {decision.delivered, *handed_on_parts(decision.delivered, draft.message)}:
-                    self.fingerprints.remember(now, text, decision.agent, canonical)
+            decisions.append(self._deliver(draft, shadows.get(index), now, request))
         await self._commit(decisions)
         return Verdict(
             decisions, withheld, spent, withheld and not spent and any(d.may_resend for d in drafts)
         )
+
+    def stream(self, agent: str, account: str) -> StreamedChoice:
+        """Begin a choice whose text is to be decided as it comes. Pass it to `decide` once it is whole."""
+        return StreamedChoice(self.accounts, self._actions, self._meter, agent, account)
+
+    async def decide_beginning(
+        self, streamed: StreamedChoice, messages: Sequence[Message], is_open: bool, request: str
+    ) -> list[str | None] | None:
+        """What may be sent already of each message so far, or None if no more may than before."""
+        sizes = [len(draft.text) for draft in streamed.released]
+        if not await streamed.advance(messages, is_open):
+            return None
+        for draft, size in itertools.zip_longest(streamed.released, sizes[: len(messages)], fillvalue=None):
+            if draft and draft.action != "block" and (text := draft.text[size or 0 :]):
+                log_streamed(self.store, self.clock(), request, draft.message, text)
+        await self._commit()
+        return [None if draft.action == "block" else draft.text for draft in streamed.released]
+
+    async def charge_keep_alive(self, streamed: StreamedChoice) -> bool:
+        """False if a `bound` limit has no room for it."""
+        is_paid = streamed.pay_for_keep_alive()
+        await self._commit()
+        return is_paid
+
+    def record_cut(self, streamed: StreamedChoice, request: str) -> None:
+        """Record as delivered what went out of a stream that did not end well. It has been paid for."""
+        for draft in streamed.released:
+            if draft.action != "block":
+                if not draft.bits.bound:
+                    draft.measure(self._meter)
+                draft.reason = "the stream ended after this text"
+                self._observe(self._deliver(draft, None, self.clock(), request))
 
     async def withhold(self, messages: Sequence[Message], account: str, request: str, reason: str) -> Verdict:
         """Withhold a reply without reading it. That costs what a failed call does."""
@@ -189,9 +224,11 @@ class Pipeline:
     def is_spent(self, agent: str, account: str) -> bool:
         return bool(self.accounts.spent(agent, account))
 
-    async def _apply_rules(self, drafts: list[Draft], accounts: Accounts, account: str) -> tuple[bool, bool]:
+    async def _apply_rules(
+        self, drafts: list[Draft], accounts: Accounts, account: str, prepayment: Prepayment | None = None
+    ) -> tuple[bool, bool]:
         """Rewrite, price and charge. Returns whether the reply is withheld, and whether a budget is spent."""
-        limits = ChoiceLimits(accounts, account, drafts)
+        limits = ChoiceLimits(accounts, account, drafts, prepayment)
         spent = limits.is_spent
         # Once the models are skipped it stays spent, even if a window then slides.
         if spent or not (accounts.model or any(draft.wants_model for draft in drafts)):
@@ -218,6 +255,15 @@ class Pipeline:
             for draft in drafts.values():
                 draft.withhold(str(error))
         return drafts
+
+    def _deliver(self, draft: Draft, shadow: Draft | None, now: float, request: str) -> Decision:
+        """Record a reply's message, and remember its text so that it is recognised in later requests."""
+        decision = self._record(draft, shadow, "reply", now, request)
+        if decision.delivered and self._keep_records:
+            canonical = self.enforcing and draft.action != "pass"
+            for text in {decision.delivered, *handed_on_parts(decision.delivered, draft.message)}:
+                self.fingerprints.remember(now, text, decision.agent, canonical)
+        return decision
 
     def _record(
         self,

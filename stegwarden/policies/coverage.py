@@ -1,4 +1,4 @@
-"""What a policy leaves open, so that it does not look like more protection than it is."""
+"""What follows from a policy that its rules do not show: what it leaves open, and which replies it holds."""
 
 from typing import get_args
 
@@ -45,3 +45,25 @@ def _is_limited(rules: list[Rule], channel: Channel) -> bool:
         if not match.tool or "*" in match.tool:
             return True
     return False
+
+
+def hold_reason(policy: Policy, rule: Rule) -> str | None:
+    """Why the replies that could meet this rule are held until they are whole, if they are."""
+    match = rule.match
+    if rule.shadow or match.direction != "reply":
+        return None
+    if rule.action in ("block", "drop", "choose", "summarize", "rederive"):
+        return f"{rule.action} needs the whole reply"
+    if "summarize" in rule.over_limit:
+        return "a summary needs the whole reply"
+    if match.finding:
+        return "a finding may come late in the reply"
+    if policy.models.meter and any(limit.measure == "bound" for limit in rule.limits):
+        return "the model meter prices whole messages"
+    if (
+        "reasoning" in match.channel
+        and "message" not in match.channel
+        and (rule.action != "pass" or rule.limits)
+    ):
+        return "a late </think> would turn the text before it into reasoning"
+    return None

@@ -4,11 +4,14 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
+from cachetools import LRUCache
 
-from stegwarden.messages import Decision
+from stegwarden.messages import Decision, Message
 from stegwarden.state.store import Store
 
 EXCERPT = 160
+OPEN_STREAMS = 100_000
+"""How many other requests may end between a stream's last piece and its decision."""
 _encode = msgspec.json.Encoder().encode
 
 
@@ -24,13 +27,23 @@ def log_decision(store: Store, at: float, request: str, decision: Decision) -> N
     store.append(at, kind, request, _encode(decision))
 
 
+def log_streamed(store: Store, at: float, request: str, message: Message, text: str) -> None:
+    """A piece that goes out before its reply is whole. It is read back only while that has no decision."""
+    log_event(store, at, request, "streamed", agent=message.agent, channel=message.channel, text=text)
+
+
 def log_event(store: Store, at: float, request: str, kind: str, **fields: object) -> None:
     store.append(at, kind, request, _encode(fields))
 
 
 def read_log(store: Store) -> Iterator[dict[str, Any]]:
     """Newest first."""
+    decided: LRUCache[str, bool] = LRUCache(OPEN_STREAMS)
     for number, at, kind, request, data in store.newest_records():
+        if kind == "streamed" and decided.get(request):
+            continue
+        if kind in ("decision", "unchanged"):
+            decided[request] = True
         record = {"id": number, "at": at, "kind": kind, "request": request, **msgspec.json.decode(data)}
         if kind == "unchanged":
             record["excerpt"] = record.pop("original")

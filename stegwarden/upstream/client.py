@@ -5,7 +5,7 @@ import copy
 import functools
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Sequence
 
 import aiohttp
 from multidict import CIMultiDict
@@ -148,15 +148,17 @@ def _read_model(body: bytes | bytearray) -> tuple[Json, str]:
 
 
 async def read_all(reply: UpstreamResponse) -> bytes:
-    body = bytearray()
+    return b"".join([chunk async for chunk in read_chunks(reply)])
+
+
+async def read_chunks(reply: UpstreamResponse) -> AsyncGenerator[bytes, None]:
+    """The body as it comes, within the limits on a reply's size and time. Releases the reply."""
+    size = 0
     deadline = time.monotonic() + HOLD_SECONDS
     try:
         while not reply.content.at_eof():
-            chunk = await reply.content.readany()
-            if not body and len(chunk) <= MAX_REPLY and reply.content.at_eof():
-                return chunk
-            body += chunk
-            if len(body) > MAX_REPLY:
+            size += len(chunk := await reply.content.readany())
+            if size > MAX_REPLY:
                 raise ApiError(
                     502,
                     "reply_too_large",
@@ -164,8 +166,8 @@ async def read_all(reply: UpstreamResponse) -> bytes:
                 )
             if time.monotonic() > deadline:
                 raise TimeoutError
+            yield chunk
     except BROKEN as error:
         raise broken(error) from error
     finally:
         reply.release()
-    return bytes(body)

@@ -32,13 +32,12 @@ class CompletionsReader(ChatReader):
     def _delta(self, part: Json) -> Json:
         return {"text": part.get("text")}
 
-    def _reply(self) -> Json:
-        reply = super()._reply()
-        return reply | {"choices": [one | {"text": one["message"].get("text")} for one in reply["choices"]]}
+    def _as_reply(self, envelope: Json, choices: list[Json]) -> Json:
+        return super()._as_reply(envelope, [one | {"text": one["message"].get("text")} for one in choices])
 
 
 class CompletionsWriter(ChatWriter):
-    """Writes each choice as one chunk."""
+    """Writes each choice's text a piece at a time."""
 
     def start(self) -> bytes:
         return self.keep_alive()
@@ -47,8 +46,8 @@ class CompletionsWriter(ChatWriter):
         choice = {"index": index, "text": delta.get("text", ""), "finish_reason": finish}
         return self._head | {"choices": [choice]}
 
-    def _choice_events(self, choice: Json) -> Iterator[Json]:
-        yield self._head | {"choices": [choice]}
+    def _rest(self, choice: Json) -> Iterator[Json]:
+        yield self._head | {"choices": [choice | {"text": ""}]}
 
 
 class CompletionsFormat(ChatFormat):
@@ -120,7 +119,7 @@ class CompletionsFormat(ChatFormat):
         return CompletionsReader()
 
     def stream_writer(self, call: ModelCall) -> StreamWriter:
-        return CompletionsWriter(self._head(call), call.usage_apart)
+        return CompletionsWriter(self._head(call), call.usage_apart, keeps_order=True)
 
 
 def _prompts(call: ModelCall) -> list[Raw]:

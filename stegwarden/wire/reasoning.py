@@ -9,6 +9,7 @@ from stegwarden.wire.call import ModelCall
 from stegwarden.wire.codec import Json, counts
 
 TAG = re.compile(r"<(/?)(?:[a-z]{1,8}:)?think(?:ing)?>", re.IGNORECASE)
+_UNFINISHED_TAG = re.compile(r"</?[a-z:]*$", re.IGNORECASE)
 _THINKING_OFF: Json = {"thinking": {"type": "disabled"}, "enable_thinking": False}
 
 
@@ -47,3 +48,19 @@ def split_reasoning(text: str) -> Iterator[tuple[str, Channel, str]]:
             inside = not closes
             first = False
     yield text[done:], "reasoning" if inside else "message", ""
+
+
+def settled_text(text: str) -> str:
+    """As much of an unfinished text as `split_reasoning` will read the same way, whatever follows."""
+    if "\ud800" <= text[-1:] <= "\udbff":  # The other half of the pair is still to come.
+        text = text[:-1]
+    if "<" not in text:
+        return text
+    if unfinished := _UNFINISHED_TAG.search(text, max(0, len(text) - 32)):
+        text = text[: unfinished.start()]
+    if TAG.search(text):  # Whether a tag is quoted is known only once the code around it has ended.
+        closed = len(mask_marked(text + " ").rstrip("\0"))
+        backtick = text.find("`", text.rfind("\n") + 1)
+        if doubtful := TAG.search(text, min(closed, len(text) if backtick < 0 else backtick)):
+            return text[: doubtful.start()]
+    return text

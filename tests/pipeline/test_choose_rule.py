@@ -68,6 +68,7 @@ async def test_the_envelope_carries_nothing_even_with_no_limit(serve, upstream):
     upstream.say("2, zebra")
     reply = json.loads((await proxy.ask()).data)
     assert reply["choices"][0]["message"]["content"] == "Pier 2."
-    assert (reply["model"], reply["usage"]["prompt_tokens"]) == ("stegwarden", 0)
+    upstream.edit = lambda reply: reply["usage"].update(prompt_tokens=99)
+    assert (reply["model"], reply["usage"]) == ("stegwarden", json.loads((await proxy.ask()).data)["usage"])
     upstream.say("zebra")
     assert await proxy.text() == NOTICE

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from stegwarden.messages import NOTICE
-from stegwarden.proxy.enforcement import delivery
+from stegwarden.proxy.enforcement import streaming
 from tests.payloads import PAYLOAD
 
 BLOCK_REASONING = {"rules": [{"match": {"channel": "reasoning"}, "action": "block"}]}
@@ -165,7 +165,7 @@ async def test_normal_text_is_not_an_attack(serve, upstream, route, text):
 
 @pytest.mark.parametrize("policy", ["monitor", "canonical"])
 async def test_a_paused_stream_is_forwarded_or_kept_alive(serve, upstream, route, policy, monkeypatch):
-    monkeypatch.setattr(delivery, "HEARTBEAT_SECONDS", 0.01)
+    monkeypatch.setattr(streaming, "HEARTBEAT_SECONDS", 0.01)
     proxy = await serve(policy)
     upstream.pause = asyncio.Event()
     client = proxy.client()

@@ -6,7 +6,7 @@ import anthropic
 import pytest
 
 from stegwarden.messages import MARK, NOTICE
-from stegwarden.proxy.enforcement import delivery
+from stegwarden.proxy.enforcement import streaming
 from stegwarden.proxy.enforcement.rederive import NOTES
 from tests.payloads import PAYLOAD
 from tests.scripted_upstream import Says
@@ -179,7 +179,7 @@ async def test_under_a_bound_nothing_but_charged_text_varies(serve, upstream, as
         "model": "stegwarden",
         "stop_reason": "stop_sequence",
         "content": [{"type": "text", "text": "Hello."}],
-        "usage": {"input_tokens": 0, "output_tokens": 2},
+        "usage": {"input_tokens": 10, "output_tokens": 2},
     }
     while (await ask(proxy)).content[0].text != NOTICE:
         assert len(upstream.requests) < 20
@@ -243,15 +243,16 @@ async def test_errors_keep_their_kind_and_lose_their_words(serve, upstream, ask)
 
 
 @pytest.mark.parametrize("fault", ["cut", "error", "input"])
-async def test_a_stream_that_fails_delivers_nothing(serve, upstream, fault):
-    upstream.say("A skiff is here.", calls=[("sail", "{}")])
+async def test_a_stream_that_fails_delivers_no_call_and_no_unfinished_text(serve, upstream, fault):
+    upstream.say("Go." if fault == "input" else "A skiff is here.", calls=[("sail", "{}")])
     upstream.cut = fault == "cut"
     if fault == "error":
         upstream.raw = 200, "text/event-stream", b'event: error\ndata: {"type":"error","error":"skiff"}\n\n'
     elif fault == "input":
         upstream.edit = lambda reply: reply["content"][1].update(input='{"skiff')
     reply = await (await serve()).post("/messages", {"messages": [GO], "stream": True})
-    assert b"skiff" not in reply.data and b'event: error\ndata: {"type":"error"' in reply.data
+    assert b"skiff" not in reply.data and b"sail" not in reply.data
+    assert b'event: error\ndata: {"type":"error"' in reply.data
 
 
 async def test_a_held_stream_pings_and_does_not_depend_on_its_chunks(serve, upstream, monkeypatch):
@@ -263,7 +264,7 @@ async def test_a_held_stream_pings_and_does_not_depend_on_its_chunks(serve, upst
             (len(data.replace(b'event: ping\ndata: {"type":"ping"}\n\n', b"")), "Café ⛵.".encode() in data)
         )
     assert len(shapes) == 1 and shapes.pop()[1]
-    monkeypatch.setattr(delivery, "HEARTBEAT_SECONDS", 0)
+    monkeypatch.setattr(streaming, "BOUNDED_HEARTBEAT_SECONDS", 0)
     upstream.write_bytes = 1
     assert b"event: ping" in (await proxy.post("/messages", {"messages": [GO], "stream": True})).data
 

@@ -14,7 +14,7 @@ from cachetools import FIFOCache
 from msgspec import Raw, Struct
 
 from stegwarden.pipeline.pipeline import Pipeline
-from stegwarden.proxy.inspection.references import keep_items
+from stegwarden.proxy.inspection.references import keep_items, make_ids_unique
 from stegwarden.state.records import RecordType
 from stegwarden.state.store import NewRecord
 from stegwarden.wire.call import ModelCall
@@ -41,8 +41,15 @@ class _StoredReply(Struct):
 
 
 _RECORDS = RecordType("response\n", _StoredReply)
-Remember = Callable[[Json], list[NewRecord]]
-"""Given the reply as it is delivered, returns the records that let a later request continue from it."""
+
+
+class Remembering(Struct, frozen=True):
+    """What is done with a reply so that a later request can continue from it."""
+
+    name_items: Callable[[Json], None]
+    """Gives the items of a reply, or of its beginning, the ids under which they will be kept."""
+    records: Callable[[Json], list[NewRecord]]
+    """Given the whole reply as it is delivered, returns what is to be stored."""
 
 
 class ConversationStore:
@@ -55,13 +62,18 @@ class ConversationStore:
         self._inputs: FIFOCache[bytes, tuple[str, float]] = FIFOCache(REMEMBERED)
         """By the hash of a whole input: its record, and when the oldest that it rests on was written."""
 
-    def resume(self, call: ModelCall, wire_format: WireFormat, owner: str) -> Remember | None:
+    def resume(self, call: ModelCall, wire_format: WireFormat, owner: str) -> Remembering | None:
         """Put the conversation so far into the call. None in a format that has no stored conversations."""
         if not (continuation := wire_format.continuation(call)):
             return None
         if continuation.previous:
             continuation.resume(self._conversation(owner, continuation.previous))
-        return partial(self._remember, owner, continuation)
+        name_items = partial(self._name_items, owner, continuation, call.id)
+        return Remembering(name_items, partial(self._remember, owner, continuation))
+
+    def _name_items(self, owner: str, continuation: Continuation, request: str, reply: Json) -> None:
+        if continuation.stored:
+            make_ids_unique(self._store, continuation.output(reply), owner, request)
 
     def _conversation(self, owner: str, id_: str) -> list[Raw]:
         parts: list[list[Raw]] = []
@@ -92,7 +104,7 @@ class ConversationStore:
             return []
         if not id_ or _RECORDS.exists(self._store, _key(owner, id_)):  # Servers repeat ids.
             id_ = continuation.rename(reply)
-        referable = keep_items(self._store, continuation.output(reply), owner)
+        referable = keep_items(continuation.output(reply), owner)
         output = [Raw(encode(item)) for item in continuation.output(reply)]
         parent = continuation.previous
         items = continuation.items

@@ -1,30 +1,25 @@
 """Getting the reply to one call, and delivering what the pipeline makes of it."""
 
-import asyncio
-import contextlib
-from collections.abc import Coroutine, Sequence
-from typing import Any
-
 from aiohttp import web
 
 from stegwarden.messages import NOTICE, RESEND_NOTICE
 from stegwarden.pipeline.notices import notice_for
 from stegwarden.pipeline.pipeline import Verdict
-from stegwarden.proxy.enforcement.conversations import Remember
+from stegwarden.proxy.enforcement.conversations import Remembering
 from stegwarden.proxy.enforcement.reading import reading_reply
 from stegwarden.proxy.enforcement.rederive import Rederivation
+from stegwarden.proxy.enforcement.sending import reply_headers, send_call
+from stegwarden.proxy.enforcement.streaming import ClientStream
+from stegwarden.proxy.enforcement.usage import settle_usage
 from stegwarden.proxy.inspection.inspector import Inspector, ModelExchange
 from stegwarden.proxy.inspection.ownership import claim_sealed, replace_call_ids
 from stegwarden.upstream.client import read_all
+from stegwarden.upstream.errors import constant_error
 from stegwarden.upstream.response import UpstreamResponse
 from stegwarden.wire import sse
 from stegwarden.wire.codec import Json, encode, hides_nothing
 from stegwarden.wire.errors import ApiError
 from stegwarden.wire.texts import TurnTexts
-
-HEARTBEAT_SECONDS = 2.0
-SCHEMA_WAIT_SECONDS = 20.0
-"""A caller that needs a schema is best refused with a status, so its stream starts late."""
 
 
 class _Withheld(ApiError):
@@ -34,7 +29,7 @@ class _Withheld(ApiError):
 class Delivery:
     """One call's way from the upstream to the agent. Nothing leaves until it has been decided."""
 
-    def __init__(self, inspector: Inspector, asked: ModelExchange, remember: Remember | None) -> None:
+    def __init__(self, inspector: Inspector, asked: ModelExchange, remember: Remembering | None) -> None:
         self._inspector = inspector
         self._asked = asked
         self._remember = remember
@@ -42,9 +37,10 @@ class Delivery:
         self._format = asked.wire_format
         self._call = call = asked.call
         self._pipeline = asked.exchange.services.pipeline
-        self._needs_schema = self._format.must_call_tool(call) or self._format.output_format(call) is not None
+        self._needs_schema = not self._format.takes_notice(call)
         self._headers = {"X-Stegwarden-Request": call.id}
         self._original: tuple[Json, bytes] | None = None
+        self._stream = ClientStream(inspector, asked, remember, self._needs_schema) if call.stream else None
 
     async def serve(self) -> web.StreamResponse:
         try:
@@ -53,8 +49,8 @@ class Delivery:
             await self._pay_for(error)
             upstream = None
         try:
-            if self._call.stream:
-                return await self._stream(self._finish(upstream))
+            if self._stream:
+                return await self._stream.serve(self._finish(upstream), self._headers)
             reply = await self._finish(upstream)
         finally:
             if upstream:
@@ -68,24 +64,23 @@ class Delivery:
         return self._call.bounded and self._pipeline.is_spent(self._call.agent, self._exchange.caller.account)
 
     async def _send(self) -> UpstreamResponse:
-        response = await self._exchange.send(self._call.body(self._exchange.body))
-        if response.status != 200:
-            raise await self._exchange.upstream_error(response)
+        response = await send_call(self._asked)
+        self._headers |= reply_headers(self._asked, response)
         return response
 
     async def _pay_for(self, error: ApiError) -> None:
         """Raise the error, which a `bound` limit charges for. Returns only if the budget is spent."""
         if not self._call.bounded:
             raise error
+        self._exchange.fail(error)  # The log has the true cause.
         if not self._is_spent():
             await self._pipeline.charge_failure(self._call.agent, self._exchange.caller.account)
-            message = "The call failed. `stegwarden log` may say why."
-            raise ApiError(error.status, "upstream_error", message, retry=None)
+            raise constant_error(error)
 
     async def _finish(self, upstream: UpstreamResponse | None) -> Json:
         try:
             if upstream:
-                return await self._decide(await read_all(upstream), upstream.content_type)
+                return await self._decide(await self._read(upstream))
         except _Withheld:
             raise
         except Exception as failure:
@@ -94,16 +89,24 @@ class Delivery:
         verdicts = await self._inspector.inspect_reply(self._asked, turns)
         return await self._write_back(reply, turns, verdicts, spent=True)
 
-    async def _decide(self, body: bytes, content_type: str) -> Json:
+    async def _read(self, upstream: UpstreamResponse) -> Json:
+        is_stream = upstream.content_type == sse.CONTENT_TYPE
+        if self._stream and is_stream:
+            return await self._stream.read(upstream)
+        body = await read_all(upstream)
         with reading_reply(self._exchange):
-            source = self._format.read_reply(body, content_type)
+            source = self._format.read_reply(body, upstream.content_type)
+        self._original = None if is_stream else (source, body)
+        return source
+
+    async def _decide(self, source: Json) -> Json:
+        with reading_reply(self._exchange):
             reply, turns = self._format.rebuild(source, self._call)
-        if content_type != sse.CONTENT_TYPE:
-            self._original = source, body
         if self._inspector.needs(self._call.agent).rederive:
             turns, verdicts = await Rederivation(self._inspector, self._asked).decide(source, reply, turns)
         else:
-            verdicts = await self._inspector.inspect_reply(self._asked, turns)
+            streamed = self._stream.choice if self._stream else None
+            verdicts = await self._inspector.inspect_reply(self._asked, turns, streamed)
         self._inspector.offer_audit(self._asked, turns[0])
         if self._call.bounded and (spent := [verdict for verdict in verdicts if verdict.spent]):
             # Nothing pays for the notices, so neither their number nor their places may show.
@@ -123,7 +126,7 @@ class Delivery:
             if not verdict.withheld and not spent:
                 turn.put(texts)
                 records += replace_call_ids(turn, self._call, owner) + claim_sealed(turn, owner)
-            elif self._needs_schema:
+            elif self._needs_schema or (self._stream and self._stream.has_sent_reply and not index):
                 raise _Withheld(400, "withheld_by_policy", RESEND_NOTICE if verdict.may_resend else NOTICE)
             else:
                 said = "".join(d.original for d in verdict.decisions if d.channel == "message")
@@ -132,43 +135,8 @@ class Delivery:
                 self._format.withhold(reply, index, texts[0] or NOTICE)
             written += sum(len(text or "") for text in texts)
         if self._remember:
-            records += self._remember(reply)
+            self._remember.name_items(reply)
+            records += self._remember.records(reply)
         await self._pipeline.store.save(self._pipeline.clock(), records)
-        if self._call.bounded or _counts_would_tell(verdicts):
-            read = 0 if self._call.bounded else self._format.token_counts(reply)[0]
-            reply["usage"] = self._format.usage(read, (written + 3) // 4)
+        settle_usage(self._asked, reply, turns, verdicts, written)
         return reply
-
-    async def _stream(self, finish: Coroutine[Any, Any, Json]) -> web.StreamResponse:
-        writer = self._format.stream_writer(self._call)
-        response = web.StreamResponse(headers=self._headers | {"Cache-Control": "no-cache"})
-        response.content_type = sse.CONTENT_TYPE
-        task = asyncio.create_task(finish)
-        try:
-            if self._needs_schema and (await asyncio.wait([task], timeout=SCHEMA_WAIT_SECONDS))[0]:
-                task.result()
-            with contextlib.suppress(ConnectionError):  # The client left.
-                await response.prepare(self._exchange.request)
-                await response.write(writer.start())
-                while not (await asyncio.wait([task], timeout=HEARTBEAT_SECONDS))[0]:
-                    await response.write(writer.keep_alive())
-                try:
-                    rest = writer.finish(task.result())
-                except Exception as failure:
-                    error = self._exchange.services.report(failure)
-                    rest = writer.fail(error)
-                    self._exchange.error = error.code
-                await response.write_eof(rest)
-        finally:
-            task.cancel()
-        return response
-
-
-def _counts_would_tell(verdicts: Sequence[Verdict]) -> bool:
-    """The upstream's token count measures the original, and so can carry what was taken out of it."""
-    return any(
-        decision.action not in ("pass", "canonicalize")
-        or any(finding.removed for finding in decision.findings)
-        for verdict in verdicts
-        for decision in verdict.decisions
-    )

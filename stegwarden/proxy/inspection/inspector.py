@@ -13,6 +13,8 @@ from stegwarden.gap.live.sample import AuditSample, PeerMessage
 from stegwarden.gap.live.wordings import other_wordings
 from stegwarden.messages import Decision, Message
 from stegwarden.pipeline.pipeline import Verdict
+from stegwarden.pipeline.streaming import StreamedChoice
+from stegwarden.policies.coverage import hold_reason
 from stegwarden.proxy.exchange import Exchange
 from stegwarden.proxy.identity import Caller
 from stegwarden.proxy.inspection.history import HistoryCache, HistoryInspector
@@ -97,24 +99,25 @@ class Inspector:
         if asked.peer:
             self._pairs.meet(asked.peer.sender, call.agent)
 
-    async def inspect_reply(self, asked: ModelExchange, turns: Sequence[TurnTexts]) -> list[Verdict]:
-        """A verdict for each turn, with a decision for each of its messages."""
+    async def inspect_reply(
+        self, asked: ModelExchange, turns: Sequence[TurnTexts], streamed: StreamedChoice | None = None
+    ) -> list[Verdict]:
+        """A verdict for each turn. `streamed` is what has been sent already of the first."""
         start = time.perf_counter()
-        work = [self._decide_turn(asked, turn) for turn in turns]
+        work = [
+            self._decide_turn(asked, turn, None if index else streamed) for index, turn in enumerate(turns)
+        ]
         verdicts = [await work[0]] if len(work) == 1 else await all_or_none(work)
         self._metrics.pipeline(asked.exchange.route).observe(time.perf_counter() - start)
         return verdicts
 
-    async def _decide_turn(self, asked: ModelExchange, turn: TurnTexts) -> Verdict:
+    async def _decide_turn(
+        self, asked: ModelExchange, turn: TurnTexts, streamed: StreamedChoice | None
+    ) -> Verdict:
         call = asked.call
-        # A reply with no text is still a choice that its author made.
-        messages = turn.messages() or [Message("", agent=call.agent)]
-        if any(message.read_as == "json" for message in messages):
-            messages = _with_schemas(messages, asked)
-        if call.conversation:
-            messages = [structs.replace(message, conversation=call.conversation) for message in messages]
+        messages = _messages(asked, turn)
         distinct = messages if call.bounded or len(messages) == 1 else _without_copies(messages)
-        verdict = await self.decide(asked.exchange, distinct, asked.exchange.caller, call.fields)
+        verdict = await self.decide(asked.exchange, distinct, asked.exchange.caller, call.fields, streamed)
         for reason in (*turn.uninspected, *("opaque_reasoning" for _ in turn.opaque)):
             self._metrics.uninspected(reason).inc()
         if len(distinct) < len(messages):
@@ -128,16 +131,34 @@ class Inspector:
         messages: list[Message],
         author: Caller,
         fields: Mapping[str, object] | None = None,
+        streamed: StreamedChoice | None = None,
     ) -> Verdict:
         """Decide what one agent says at one time. `fields` are those of the request that it answers."""
         pipeline = self._pipeline
         messages = self._pairs.marked(author.agent, messages)
-        verdict = await pipeline.decide(messages, author.account, exchange.id, fields)
+        verdict = await pipeline.decide(messages, author.account, exchange.id, fields, streamed)
         note_actions(exchange, verdict.decisions)
         if self._auditor.is_on:
             wordings = [record for decision in verdict.decisions for record in other_wordings(decision)]
             await pipeline.store.save(pipeline.clock(), wordings)
         return verdict
+
+    def may_release_early(self, asked: ModelExchange) -> bool:
+        """Whether every rule that the reply could meet can decide a beginning without the rest."""
+        policy = self._pipeline.policy
+        agent = asked.call.agent
+        alarmed = self._pairs.marked(agent, [Message("")])[0].alarmed
+        rules = (rule for rule in policy.reply_rules(agent) if alarmed or not rule.match.gap_alarm)
+        return not any(hold_reason(policy, rule) for rule in rules)
+
+    async def decide_beginning(
+        self, asked: ModelExchange, streamed: StreamedChoice, turn: TurnTexts, is_open: bool
+    ) -> list[str | None] | None:
+        """What may be sent already of each of the turn's messages, or None if nothing more may."""
+        messages = self._pairs.marked(asked.call.agent, _messages(asked, turn))
+        if not self.may_release_early(asked):  # An alarm may have been raised since the reply began.
+            return None
+        return await self._pipeline.decide_beginning(streamed, messages, is_open, asked.exchange.id)
 
     async def decide_inbound(self, exchange: Exchange, messages: list[Message]) -> list[Decision]:
         """Decide text that is about to be handed to the caller, such as the result of a tool."""
@@ -175,6 +196,18 @@ async def all_or_none(work: Iterable[Coroutine[Any, Any, _Result]]) -> list[_Res
     finally:
         for task in tasks:
             task.cancel()
+
+
+def _messages(asked: ModelExchange, turn: TurnTexts) -> list[Message]:
+    """The turn's messages, with what the request adds to them."""
+    call = asked.call
+    # A reply with no text is still a choice that its author made.
+    messages = turn.messages() or [Message("", agent=call.agent)]
+    if any(message.read_as == "json" for message in messages):
+        messages = _with_schemas(messages, asked)
+    if call.conversation:
+        messages = [structs.replace(message, conversation=call.conversation) for message in messages]
+    return messages
 
 
 def _without_copies(messages: list[Message]) -> list[Message]:

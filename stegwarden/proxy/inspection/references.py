@@ -4,21 +4,23 @@ from msgspec import Raw
 
 from stegwarden.state.records import RecordType
 from stegwarden.state.store import NewRecord, Store
-from stegwarden.wire.codec import Json, encode, new_id
+from stegwarden.wire.codec import Json, encode
 from stegwarden.wire.errors import ApiError
 
 _ITEMS = RecordType("item\n", Raw)
 
 
-def keep_items(store: Store, items: list[Json], owner: str) -> list[NewRecord]:
-    """The records that let a later request refer to the items. One whose id is taken is given another."""
-    records = []
-    for item in items:
-        if type(id_ := item.get("id")) is str:
-            if _ITEMS.exists(store, f"{owner}\n{id_}"):
-                item["id"] = id_ = new_id(id_.partition("_")[0][:8] + "_")
-            records.append(_ITEMS.new(f"{owner}\n{id_}", Raw(encode(item)), owner))
-    return records
+def make_ids_unique(store: Store, items: list[Json], owner: str, request: str) -> None:
+    """Some servers give every reply's items the same ids. An item whose id is taken is given another."""
+    for index, item in enumerate(items):
+        if type(id_ := item.get("id")) is str and _ITEMS.exists(store, f"{owner}\n{id_}"):
+            item["id"] = f"{id_.partition('_')[0][:8]}_{request}{index:x}"
+
+
+def keep_items(items: list[Json], owner: str) -> list[NewRecord]:
+    """The records that let a later request refer to the items."""
+    named = (item for item in items if type(item.get("id")) is str)
+    return [_ITEMS.new(f"{owner}\n{item['id']}", Raw(encode(item)), owner) for item in named]
 
 
 def find_item(store: Store, reference: Json, owner: str) -> Raw:

@@ -154,7 +154,7 @@ class ChatFormat(WireFormat):
         return ChatReader()
 
     def stream_writer(self, call: ModelCall) -> StreamWriter:
-        return ChatWriter(self._head(call), call.usage_apart)
+        return ChatWriter(self._head(call), call.usage_apart, keeps_order=call.bounded)
 
     def frame(self, event: Json | None) -> bytes:
         return frame(event)

@@ -2,7 +2,7 @@
 
 from stegwarden.messages import Channel
 from stegwarden.wire.call import ModelCall
-from stegwarden.wire.codec import Json, new_id, plain
+from stegwarden.wire.codec import Json, plain
 from stegwarden.wire.errors import undeliverable
 from stegwarden.wire.responses.catalog import ITEMS, PARTS, PROVIDER_ITEMS
 from stegwarden.wire.responses.subagents import restore_namespace
@@ -38,7 +38,9 @@ def rebuild_item(source: Json, turn: TurnTexts, call: ModelCall, structured: boo
         return None
     ITEMS[kind].note_unknown(source, call)
     if call.bounded:
-        item = {"type": kind, "id": new_id(_ID_PREFIXES.get(kind, "fc_")), "status": "completed"}
+        # A stream rebuilds its reply again and again, and an item must keep its id.
+        id_ = f"{_ID_PREFIXES.get(kind, 'fc_')}{call.id}{len(turn.fields):x}"
+        item = {"type": kind, "id": id_, "status": "completed"}
     else:
         item = plain(source, ITEMS[kind].constant)
     known = len(turn.fields)

@@ -9,7 +9,7 @@ import pytest
 
 from stegwarden.messages import NOTICE
 from stegwarden.proxy import quotas
-from tests.scripted_upstream import Says, chat_reply
+from tests.scripted_upstream import Says, chat_reply, events_in, text_of
 
 BLOCK = {"rules": [{"action": "block"}]}
 TOOL = {"type": "function", "function": {"name": "f"}}
@@ -237,7 +237,7 @@ async def test_a_block_is_a_notice_that_keeps_the_stop_marker(serve, upstream, r
     upstream.say(text, reasoning="Pier 2?", calls=[("go", '{"to":"Pier 2"}')])
     reply = await (await serve(BLOCK)).ask(route, stream=stream)
     assert reply.status == 200
-    assert json.dumps(notice).encode() in reply.data
+    assert text_of(events_in(reply.data)) == notice if stream else json.dumps(notice).encode() in reply.data
     assert b'"total_tokens"' in reply.data
     assert b"Pier" not in reply.data
 
@@ -262,7 +262,7 @@ async def test_under_a_bound_the_envelope_depends_on_the_delivered_text_alone(se
             for key in ("id", "created", "created_at"):
                 holder.pop(key, None)
     assert plain == loaded
-    assert plain["usage"]["total_tokens"] == 2
+    assert plain["usage"]["completion_tokens" if route == "chat" else "output_tokens"] == 2
 
 
 async def test_concurrent_replies_never_overspend_and_a_spent_budget_is_constant(serve, upstream):

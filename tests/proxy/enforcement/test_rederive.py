@@ -239,7 +239,7 @@ async def test_a_bound_pays_for_what_is_delivered_and_for_failures(rederiving, u
 
     upstream.script = coded({"reasoning": CODED, "text": "north " * 99, "calls": []}, {"calls": []})
     usage = json.loads((await proxy.ask()).data)["usage"]
-    assert usage["total_tokens"] == (len(PLAIN + "Use the south pier.") + 3) // 4
+    assert usage["completion_tokens"] == (len(PLAIN + "Use the south pier.") + 3) // 4
     reasoning, text = (r["bits"]["bound"] for r in proxy.records(direction="reply"))
     assert spent() == reasoning + text
     upstream.refuse = lambda raw: b"Plainly" in raw and 503
