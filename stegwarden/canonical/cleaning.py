@@ -10,9 +10,9 @@ import re
 from stegwarden.canonical import lines, words
 from stegwarden.canonical.deviations import Deviation, apply_edits, describe
 from stegwarden.canonical.hidden_markup import find_hidden_markup
-from stegwarden.canonical.lookalikes import STYLED
 from stegwarden.canonical.meter import InvisibleMeter, rare_characters
 from stegwarden.canonical.respellings import (
+    ANY_STYLED,
     ODD_SPACE,
     find_odd_spaces,
     find_styled,
@@ -42,7 +42,7 @@ def candidates(text: str, start: int) -> list[Deviation]:
         found += find_odd_spaces(text, start)
     if may_be_uncomposed(rare):
         found += find_uncomposed(text, start)
-    if any(mark in rare for mark in STYLED):
+    if ANY_STYLED.search(rare):
         found += find_styled(text, start)
     return sorted(found, key=lambda deviation: deviation.start)
 
@@ -74,15 +74,17 @@ class LineCleaner:
         findings: list[Finding] = []
         context = before + gap
         frozen = len(before) + kept
-        seen = self._visible(context, line)
+        is_tidy = not (rare_characters(line) or "  " in line or _may_hold_markup(line))
+        seen = line if is_tidy else self._visible(context, line)
         is_file = self._is_file or self._suggests_a_file(before, gap, seen, is_last)
         indent = len(gap) - len(gap.rstrip(" "))
         is_prose = (
-            (not indent or self._has_list or lines.has_list("\n" + seen) or (indent < 4 and not is_file))
+            bool(indent or not is_tidy)  # Otherwise nothing depends on it.
+            and (not indent or self._has_list or lines.has_list("\n" + seen) or (indent < 4 and not is_file))
             and lines.find_data(f"\n{seen}", 0, len(seen) + 1) < 0
             and lines.is_prose(seen)
         )
-        for _ in range(words.MAX_PASSES if is_prose or not seen else 0):
+        for _ in range(words.MAX_PASSES if not is_tidy and (is_prose or not seen) else 0):
             text = context + line
             edits = self._edits(text, len(context), frozen, is_file, findings)
             if not edits:
@@ -118,7 +120,7 @@ class LineCleaner:
     def _visible(self, context: str, line: str) -> str:
         text = context + line
         found = candidates(text, len(context))
-        if "<!--" in line or "&" in line or "](" in line:
+        if _may_hold_markup(line):
             found += self._markup(text, len(context))
         return words.visible(text, len(context), found)
 
@@ -136,9 +138,11 @@ class LineCleaner:
         line = text[start:]
         found = candidates(text, start)
         found += (Deviation(*gap.span(), " ", "spacing") for gap in WIDE_GAP.finditer(text, start))
-        if "<!--" in line or "&" in line or "](" in line:
+        if _may_hold_markup(line):
             found += self._markup(text, start)
-        found = words.in_ordinary_words(text, start, [one for one in found if one.start >= frozen])
+        if not (found := [one for one in found if one.start >= frozen]):
+            return []
+        found = words.in_ordinary_words(text, start, found)
         spacing = [one for one in found if one.detector == "spacing" and one.status == "stray"]
         strays = [one for one in found if one.detector != "spacing" and one.status == "stray"]
         optional = [one for one in found if one.status == "optional"]
@@ -176,6 +180,10 @@ class LineCleaner:
         if not line:
             return newline * (2 if blank and not is_last else 1)
         return "  " * bool(breaks) + newline * (2 if blank else 1) + indent
+
+
+def _may_hold_markup(line: str) -> bool:
+    return "<" in line or "&" in line or "](" in line
 
 
 def _price(text: str, start: int) -> int:

@@ -1,7 +1,8 @@
 """The places where a text differs from its visible form, and what they cost."""
 
+import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -12,6 +13,8 @@ from stegwarden.messages import Finding
 
 CONTEXT = 200
 """No rule looks back over more characters than this, so a text can be priced piece by piece."""
+
+_RARE_LINES = re.compile(r"[^\x00-\x7f][^\n]*+")
 
 Status = Literal["stray", "optional", "doubtful"]
 """`stray` has no honest use and is a finding. `optional` has one, but the text reads the same without it.
@@ -49,8 +52,10 @@ class Tally:
         """Only those that have occurred, by their descriptions."""
         self.origin = 0
         self.text = ""
-        self.lines = 0
-        """How many line feeds come before `text`."""
+        self.active: set[Style] = set()
+        """The styles whose every place must be observed."""
+        self._lines = 0
+        self._counted = 0
 
     def add(
         self, description: str, deviation: Deviation, bits: float | None = None, spelling: str = ""
@@ -81,26 +86,46 @@ class Tally:
         if not (kind := self.kinds.get(style.description)):
             if spelling == default:
                 return
-            position = (
-                self.lines + self.text.count("\n", 0, start) if style.once_a_line else self.origin + start
-            )
-            kind = PricedKind(style.detector, style.description, StyleCode(position))
-            self.kinds[style.description] = kind
-        assert isinstance(kind.code, StyleCode)
-        kind.code.observe(context, spelling, default, bits)
+            kind = self.kinds[style.description] = PricedKind(style.detector, style.description, StyleCode())
         if edit:
             kind.edits.append((self.origin + start, self.origin + edit[0], edit[1]))
+        code = kind.code
+        assert isinstance(code, StyleCode)
+        if not code.is_active:
+            if spelling == default:
+                return
+            code.start(self._line(start) if style.once_a_line else self.origin + start)
+        code.observe(context, spelling, default, bits)
+        (self.active.add if code.is_active else self.active.discard)(style)
+
+    def _line(self, place: int) -> int:
+        """Counts on from the last place that was asked for, in either direction."""
+        last = self._counted
+        self._lines += self.text.count("\n", last, place) - self.text.count("\n", place, last)
+        self._counted = place
+        return self._lines
+
+    def advance(self, piece: str) -> int:
+        """Make `text` end with the piece, and return where that starts.
+
+        The first line follows a line feed.
+        """
+        kept = max(0, len(self.text) - 2 * CONTEXT)
+        start = len(self.text) - kept
+        if kept:
+            self._line(kept)
+            self._counted = 0
+            self.origin += kept
+        self.text = (self.text[kept:] or "\n") + piece
+        return start
 
     def expected(self, style: "Style", context: Hashable) -> Hashable:
         """The spelling that costs nothing here, or None while that is the default."""
         kind = self.kinds.get(style.description)
         return kind.code.expected.get(context) if kind and isinstance(kind.code, StyleCode) else None
 
-    def has(self, style: "Style") -> bool:
-        return style.description in self.kinds
 
-
-class Style(Struct, frozen=True):
+class Style(Struct, frozen=True, eq=False):
     """Names a kind of deviation that is priced with a `StyleCode`."""
 
     detector: str
@@ -119,6 +144,12 @@ def line_above(text: str, end: int) -> str:
     characters."""
     _, newline, line = text[max(0, end - CONTEXT) : end].rstrip().rpartition("\n")
     return line if newline else ""
+
+
+def rare_lines(text: str, start: int) -> Iterator[tuple[int, int]]:
+    """The stretches from `start` on, of whole lines, that hold all of the characters outside ASCII."""
+    for found in _RARE_LINES.finditer(text, start):
+        yield max(start, text.rfind("\n", start, found.start()) + 1), found.end()
 
 
 def apply_edits(text: str, edits: Iterable[tuple[int, int, str]]) -> str:

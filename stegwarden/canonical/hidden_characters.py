@@ -29,10 +29,14 @@ def _compile(*alternatives: str) -> regex.Pattern[str]:
 
 HIDDEN = _compile(f"[{_BLANK}{_UNDRAWN}]")
 _IS_BLANK = _compile(f"[{_BLANK}]")
+_LONE_RETURN = _compile(r"\r(?=[ \t\r]{0,200}+[^\n])")
+OVERSTRUCK = _compile(r"(?P<mark>\p{Mn})(?<=(?P=mark){2})", r"\u0307(?<=\p{Soft_Dotted}.)")
+"""A mark that is drawn on top of its like."""
 _CANDIDATE = _compile(
     rf"(?P<emoji>{_PICTURE}(?:\u200d{_PICTURE}){{1,9}}|\U0001f3f4[\U000e0061-\U000e007a]{{5}}\U000e007f)",
     HIDDEN.pattern,
-    r"\r(?<![ \t\r]\r)(?![ \t\r]*+(?:\n|\Z))",
+    _LONE_RETURN.pattern,
+    OVERSTRUCK.pattern,
 )
 _SHAPING = _compile(
     # Cursive scripts: parting two letters that would join, or giving a last letter its joined form.
@@ -84,7 +88,8 @@ def find_hidden(text: str, start: int = 0) -> Iterator[Deviation]:
             detector, plain, has_use = _properties(text[place])
             if has_use and _SHAPING.match(text, place):
                 continue
-            optional = text[place] in _TERMINAL or (has_use and _OPTIONAL.match(text, place))
+            is_blank = text[place] not in _TERMINAL and HIDDEN.match(text, place)
+            optional = not is_blank or (has_use and _OPTIONAL.match(text, place))
             status: Status = "optional" if optional else "stray"
             yield Deviation(place, place + 1, plain, detector, status)
 

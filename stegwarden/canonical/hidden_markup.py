@@ -7,20 +7,19 @@ from typing import Any
 
 import pyromark
 
+from stegwarden.canonical import lines
 from stegwarden.canonical.deviations import Deviation, Status
 from stegwarden.canonical.hidden_characters import HIDDEN
 
 SIGNS = (
     ("<", re.compile(r"<[!?A-Za-z/]")),
     ("&", re.compile(r"&#?\w{1,32};")),
-    ("](", re.compile(r"\]\((?![^\s<()\\&]*+\))")),
-    ("[](", re.compile(r"\[\]\(")),
-    ("![", re.compile(r"!\[")),
-    ("]:", re.compile(r"\]:")),
+    ("]", re.compile(r"\](?:\((?![^\s<()\\&]*+\))|(?<=\[\])\(|:)")),
+    ("[", re.compile(r"!\[")),
 )
 """A text in which none of these patterns occurs hides no markup. Each comes with a quick test for it."""
 DATA_SIGNS = (
-    ("<", re.compile(r"<(?:[!?]|(?i:script|style)|/(?<=></))")),
+    ("<", re.compile(r"<(?:[!?]|(?i:script|style)|/(?<=></)|[A-Za-z][\w-]*+ [^<>=\n]*+=)")),
     ("&", re.compile(r"&#")),
     *SIGNS[2:],
 )
@@ -31,8 +30,9 @@ _UNFINISHED = re.compile(
 _RAW_BLOCK = re.compile(r"[\s>*+\-\d.)]*+(<!--|<\?|<!\[CDATA\[|<!|<script|<style)", re.IGNORECASE)
 _BLOCK_ENDS = {"<!--": "-->", "<?": r"\?>", "<![cdata[": r"\]\]>", "<!": ">"}
 _PARAGRAPH_END = re.compile(r"\n[ \t\r>]*+(?:\n|```|~~~)")
+_COMMENT_END = re.compile("-->")
 _INDENT = re.compile(r"\n([ \t]++)")
-_TAG = r"<(?P<name>[A-Za-z][\w:-]*+)(?P<attributes>(?:[^<>\"']++|\"[^\"]*+\"|'[^']*+')*+)>"
+_TAG = r"</?(?P<name>[A-Za-z][\w:-]*+)(?P<attributes>(?:[^<>\"']++|\"[^\"]*+\"|'[^']*+')*+)>"
 _IN_HTML = re.compile(
     r"<!--.*?(?:(?P<comment>-->)|\Z)|<\?.*?(?:\?>|\Z)|<!\[CDATA\[.*?(?:\]\]>|\Z)|<![^>]*+>?"
     rf"|<(?P<raw>script|style)\b.*?(?:</(?P=raw)>|\Z)|(?P<tag>{_TAG})|(?P<entity>&#?\w{{1,32}};)",
@@ -40,10 +40,28 @@ _IN_HTML = re.compile(
 )
 _EMPTY = re.compile(r"\s*+</\w++>")
 PLACEHOLDER = 32
+"""A tag in a sentence that is no longer than this, and has no values, may stand for something to fill in."""
+STRUCTURE = 100
+"""A tag on a line of its own that is no longer than this may frame an edit or a call, unless it is HTML's."""
+_ANY_TAG = re.compile(r"</?[A-Za-z][^<>]*+>")
 _PARSER = pyromark.Markdown()
 
 
-def closing_pattern(line: str) -> re.Pattern[str] | None:
+def end_of_markup(text: str, start: int, end: int) -> int:
+    """Where the last line ends of the markup that opens in this line, or -1 if the text stops before that."""
+    closing = _closing_pattern(text[start:end])
+    place = start
+    while closing:
+        closer = closing.search(text, place)
+        if not closer or (end := text.find("\n", closer.start())) < 0:
+            return -1
+        is_open = text[start] == "<" and text.rfind("<!--", place, end) > text.rfind("-->", place, end)
+        closing = _COMMENT_END if is_open else None
+        place = end
+    return end
+
+
+def _closing_pattern(line: str) -> re.Pattern[str] | None:
     """If markup that opens in this line may run on past it, a pattern for where it must have ended."""
     if block := _RAW_BLOCK.match(line):
         opener = block[1].lower()
@@ -71,13 +89,18 @@ def find_hidden_markup(
 
 
 def _in_events(text: str, source: str, rendered: bool) -> Iterator[Deviation]:
+    in_prose = rendered or (
+        not text.startswith("<") and lines.is_prose(_ANY_TAG.sub("", text[:1000]).strip())
+    )
     event: Any
     for event, place in _PARSER.events_with_range(source):
         start = place["start"]
         end = place["end"]
         match event:
-            case {"InlineHtml": _} | {"Start": "HtmlBlock"}:
-                yield from _in_html(text, start, end, rendered and "InlineHtml" in event)
+            case {"InlineHtml": _}:
+                yield from _in_html(text, start, end, in_prose, in_prose)
+            case {"Start": "HtmlBlock"}:
+                yield from _in_html(text, start, end, False, rendered)
             case {"Text": shown} if source[start] == "&" and shown != source[start:end]:
                 yield from _entity(text, start, end, rendered)
             case {"Start": {"Link": link} | {"Image": link}} if link["link_type"] == "Inline":
@@ -102,22 +125,37 @@ def _around_destination(source: str, start: int, end: int, destination: str) -> 
         yield Deviation(found + len(destination), end, "", "markup", status)
 
 
-def _in_html(text: str, start: int, end: int, in_sentence: bool) -> Iterator[Deviation]:
+def _in_html(text: str, start: int, end: int, in_sentence: bool, rendered: bool) -> Iterator[Deviation]:
     for found in _IN_HTML.finditer(text, start, end):
+        first = found.start()
         if found["entity"]:
             yield from _entity(text, *found.span(), rendered=False)
-        elif not found["tag"]:
-            yield Deviation(*found.span(), "", "markup", "stray" if found["comment"] else "doubtful")
-        elif empty := _EMPTY.match(text, found.end()):
-            if in_sentence or found["attributes"]:
-                yield Deviation(
-                    found.start(), empty.end(), "", "markup", "stray" if in_sentence else "doubtful"
-                )
-        elif in_sentence:  # A short tag with no values may be a placeholder, so only its place is priced.
-            is_short = "=" not in found["attributes"] and len(found[0]) <= PLACEHOLDER
+        elif found["comment"]:
+            yield Deviation(first, found.end(), "", "markup")
+        elif not found["tag"]:  # A browser hides all that follows a comment which its block leaves open.
             yield Deviation(
-                found.start(), found.start() + 1 if is_short else found.end(), "", "markup", "doubtful"
+                first, len(text) if found[0].startswith("<!--") else found.end(), "", "markup", "doubtful"
             )
+        elif (
+            (empty := _EMPTY.match(text, found.end()))
+            and found[0][1] != "/"
+            and (in_sentence or found["attributes"])
+        ):
+            yield Deviation(first, empty.end(), "", "markup", "stray" if in_sentence else "doubtful")
+        elif in_sentence and "=" not in found["attributes"] and len(found[0]) <= PLACEHOLDER:
+            yield Deviation(first, first + 1, "<", "markup", "doubtful")  # Only its place is priced.
+        elif (
+            in_sentence
+            or len(found[0]) > STRUCTURE
+            or len(found["name"]) > PLACEHOLDER
+            or (rendered and found["attributes"] and _is_html(found["name"]))
+        ):
+            yield Deviation(first, found.end(), "", "markup", "doubtful")
+
+
+def _is_html(name: str) -> bool:
+    """Only HTML's own blocks can interrupt a paragraph."""
+    return "</p>\n<" in pyromark.html(f"x\n<{name}>")
 
 
 def _entity(text: str, start: int, end: int, rendered: bool) -> Iterator[Deviation]:
@@ -158,6 +196,8 @@ def _in_definitions(
         for first, following in zip(openings, [*openings[1:], gap.end()], strict=False):
             if link := cited.get(first):
                 after = source.index("]:", first) + 2
+                if after - first > PLACEHOLDER:
+                    yield Deviation(first + 1, after - 2, "", "markup", "doubtful")
                 after += source[after : after + 1] == " "
                 yield from _around_destination(source, after, link["span"]["end"], link["dest"])
             else:

@@ -70,6 +70,8 @@ _CODE = re.compile(
     r"[{}|\t]|  -?[\d.]++(?: |\Z)|\S {3,}\S|[A-Za-z\d\"],[A-Za-z\"]"
     r"|\A[\w.\[\]]++ *+[-+:]?=|\);|\AAction Input:"
 )
+_PLAIN_SENTENCES = re.compile(r"[A-Z][a-z]*+,? [a-z]++,? [a-z]++(?:[.,:?!]? [A-Za-z0-9][\w'-]*+)++[.:?!]?")
+"""A quick test for the commonest kind of prose."""
 _NOT_A_SENTENCE = re.compile(r"[=;<>\\_]|\w\(")
 
 
@@ -103,14 +105,17 @@ def quoted_spans(line: str) -> list[tuple[int, int, bool]]:
 
 def is_prose(line: str) -> bool:
     """The line is in its visible form, without its indentation."""
+    if _PLAIN_SENTENCES.fullmatch(line):
+        return True
     marked = _MARKED.match(line)
     body = _QUOTED.sub(
         lambda found: "x" if found["code"] else found[0], line[marked.end() if marked else 0 :]
     )
     if _CODE.search(body):
         return False
-    if _ALL_WORDS.fullmatch(body) or (marked and not _NOT_A_SENTENCE.search(body)):
-        return True
-    if _RUN_OF_WORDS.search(body):
-        return bool(marked or _SENTENCE.match(body) or not _NOT_A_SENTENCE.search(body))
-    return bool(_SENTENCE.match(body)) and not _NOT_A_SENTENCE.search(body) and " " in body
+    opens_well = marked or _SENTENCE.match(body)
+    if _NOT_A_SENTENCE.search(body):
+        return bool((opens_well and _RUN_OF_WORDS.search(body)) or _ALL_WORDS.fullmatch(body))
+    return bool(
+        marked or (opens_well and " " in body) or _RUN_OF_WORDS.search(body) or _ALL_WORDS.fullmatch(body)
+    )

@@ -5,6 +5,7 @@ texts in any script are not.
 """
 
 import functools
+import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -12,7 +13,7 @@ import regex
 import unicodedata2  # type: ignore[import-not-found]
 from confusable_homoglyphs import categories, confusables  # type: ignore[import-untyped]
 
-from stegwarden.canonical.deviations import Deviation, Status
+from stegwarden.canonical.deviations import Deviation, Status, rare_lines
 from stegwarden.canonical.prefix_code import character_bits
 
 NEIGHBOURHOOD = 48
@@ -25,11 +26,13 @@ def _compile(pattern: str) -> regex.Pattern[str]:
 
 # What the common 8-bit code pages hold is what people type. Nothing is folded into a rarer character.
 _EVERYDAY = frozenset("".join(bytes(range(256)).decode(f"cp{page}", "ignore") for page in range(1250, 1259)))
+_ALPHABETS = ("LATIN", "GREEK", "CYRILLIC")
 _UNSPACED = r"\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{scx=Hangul}\p{lb=SA}"
 _LETTER = rf"[[\p{{L}}\p{{M}}]--[{_UNSPACED}\p{{Default_Ignorable_Code_Point}}\p{{dt=Font}}\p{{dt=Wide}}]]"
 # The letter of an escape or a format, as in \n or %s, is no part of the word after it.
 _WORD = _compile(rf"(?:[\\%][A-Za-z]|[A-Za-z]++(?!{_LETTER}))(*SKIP)(*FAIL)|{_LETTER}{{1,64}}")
 _SIGN = _compile(rf"[^\p{{ASCII}}{_LETTER}]")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 _NEXT_WORDS = _compile(rf"[^\n.!?。！？]{{0,{NEIGHBOURHOOD}}}")
 _COMPATIBLE = _compile(
     r"[\p{dt=Font}\p{dt=Wide}\p{dt=Narrow}\p{dt=Small}\p{dt=Isolated}\p{dt=Initial}\p{dt=Medial}\p{dt=Final}"
@@ -48,30 +51,55 @@ _LATIN_STEM = _compile(r"[A-Za-z]{2,}+[^A-Za-z]{1,3}")
 _AMONG_LATIN = _compile(
     rf"(?<=[A-Za-z][^\n]{{0,{NEIGHBOURHOOD}}})|[^\n.!?。！？]{{0,{NEIGHBOURHOOD}}}?[A-Za-z]"
 )
-_LATIN_AMONG_OTHERS = _compile(
-    r"[a-z]{1,4}(?<=[\p{Cyrillic}\p{Greek}]{2},? [a-z]+)(?= [\p{Cyrillic}\p{Greek}])"
-)
-STYLED = "’‘ʼ\u2010\u2011"
-"""Apostrophes and hyphens.
+_LATIN_AMONG_OTHERS = re.compile(r" (?:(?<=[Ά-ӿ]{2} )|(?<=[Ά-ӿ], ))([a-z]{1,4})(?= [Ά-ӿ])")
 
-Within a word these are priced as a style, since honest text has them throughout.
-"""
-_IN_STYLE = _compile(rf"(?<=[A-Za-z\d])[{STYLED}](?=[A-Za-z\d])")
+
+def _listed_with(character: str) -> set[str]:
+    table = confusables.confusables_data  # It sets right-to-left characters between direction marks.
+    entries = table.get(character) or table.get(f"\u200e{character}\u200e") or ()
+    return {entry["c"].strip("\u200e") for entry in entries}
+
+
+STYLED = {
+    twin: plain
+    for plain in "'-"
+    for twin in sorted(_listed_with(plain))
+    if twin > "\x7f" and twin not in "–−"
+}
+"""Apostrophes and hyphens, less the longer dashes. Within a word they are priced as a style."""
+_IN_STYLE = _compile(rf"(?<=[A-Za-z\d])[{''.join(STYLED)}](?=[A-Za-z\d])")
 
 
 def find_lookalikes(text: str, rare: str, start: int = 0) -> list[Deviation]:
     """`rare` holds at least the characters outside ASCII from `start` on."""
-    letters = False
-    signs = []
-    for character in set(rare):
-        if _SIGN.match(character):
-            signs += [character] if _plain_sign(character) else []
-        else:
-            letters = letters or _may_pass_for_another(character)
-    found = list(_in_words(text, start)) if letters else []
-    found += _latin_among_others(text, start) if letters else ()
-    found += _among_signs(text, start, frozenset(signs)) if signs else ()
+    present = set(rare)
+    signs = set(filter(_is_suspect_sign, present))
+    scripts = set(map(_suspect_script, present))
+    found: list[Deviation] = []
+    for first, end in rare_lines(text, start) if signs or any(scripts) else ():
+        if any(scripts):
+            found += _in_words(text, first, end)
+        if "CYRILLIC" in scripts or "GREEK" in scripts:
+            found += _latin_among_others(text, first, end)
+        if signs:
+            found += _among_signs(text, first, end, signs)
     return sorted(found, key=lambda deviation: deviation.start)
+
+
+@functools.lru_cache(maxsize=16384)
+def _is_suspect_sign(character: str) -> bool:
+    return bool(_SIGN.match(character) and _plain_sign(character))
+
+
+@functools.lru_cache(maxsize=16384)
+def _suspect_script(character: str) -> str:
+    """Its script, if it is a letter that could make a word suspect.
+
+    An everyday Latin one cannot by itself.
+    """
+    script = _script(character)
+    is_plain = character.isascii() or _SIGN.match(character) or (script == "LATIN" and character in _EVERYDAY)
+    return "" if is_plain else script
 
 
 def lookalike_bits(character: str) -> float:
@@ -79,9 +107,11 @@ def lookalike_bits(character: str) -> float:
     return 5 if character in _EVERYDAY else 1 + character_bits(character)
 
 
-def _in_words(text: str, start: int) -> Iterator[Deviation]:
-    for word in _WORD.finditer(text, start):
+def _in_words(text: str, start: int, end: int) -> Iterator[Deviation]:
+    for word in _WORD.finditer(text, start, end):
         script, swaps, status = _read_word(word[0])
+        if not (script or swaps):
+            continue
         if script and not _is_near(script, text, *word.span()):
             swaps = _swaps(word[0], "LATIN")
             status = status if _AMONG_LATIN.match(text, word.start()) else "doubtful"
@@ -93,11 +123,11 @@ def _in_words(text: str, start: int) -> Iterator[Deviation]:
                 yield Deviation(place, place + 1, twin, "lookalikes", status)
 
 
-def _latin_among_others(text: str, start: int) -> Iterator[Deviation]:
-    for word in _LATIN_AMONG_OTHERS.finditer(text, start):
-        swaps = _swaps(word[0], _script(text[word.end() + 1]))
-        for index, twin in swaps if len(swaps) == len(word[0]) else ():
-            yield Deviation(word.start() + index, word.start() + index + 1, twin, "lookalikes", "doubtful")
+def _latin_among_others(text: str, start: int, end: int) -> Iterator[Deviation]:
+    for word in _LATIN_AMONG_OTHERS.finditer(text, start, end):
+        swaps = _swaps(word[1], _script(text[word.end() + 1]))
+        for index, twin in swaps if len(swaps) == len(word[1]) else ():
+            yield Deviation(word.start(1) + index, word.start(1) + index + 1, twin, "lookalikes", "doubtful")
 
 
 @functools.lru_cache(maxsize=16384)
@@ -124,10 +154,19 @@ def _read_word(word: str) -> tuple[str, tuple[tuple[int, str], ...], Status]:
     swaps = tuple(
         (index, twin)
         for index, twin in readings[best]
-        if not _SCIENCE.match(word[index]) or _INSIDE_WORD.match(word, index)
+        if best != "LATIN" or not _SCIENCE.match(word[index]) or _INSIDE_WORD.match(word, index)
     )
     if best == "GREEK" and _SCIENCE.search(word) and scripts["GREEK"] < 3:
         return "", (), "doubtful"  # A formula, such as Δx.
+    if misfits[best] > 0:  # No table lists every twin, so a letter of another script inside a word is priced.
+        foreign = {
+            index: letter
+            for index, letter in enumerate(word)
+            if _script(letter) in scripts
+            and _script(letter) != best
+            and (_script(letter) != "GREEK" or 1 < index < len(word) - 1)  # Formulas, as in TNFα or μm.
+        }
+        swaps = tuple(sorted((foreign | dict(swaps)).items()))
     is_sure = misfits[best] <= 0 and not (best != "LATIN" and _LATIN_STEM.fullmatch(word))
     return "", swaps, "stray" if is_sure else "doubtful"
 
@@ -139,16 +178,20 @@ def _swaps(word: str, script: str) -> tuple[tuple[int, str], ...]:
 def _is_near(script: str, text: str, start: int, end: int) -> bool:
     """Whether a letter that can only be of this script stands close by. Later sentences do not count."""
     following = _NEXT_WORDS.match(text, end)
-    around = text[max(0, start - NEIGHBOURHOOD) : start][::-1] + (following[0] if following else "")
-    return any(
-        _script(letter) == script and not _twin(letter, "LATIN") for letter in around if letter > "\x7f"
-    )
+    around = text[max(0, start - NEIGHBOURHOOD) : start] + (following[0] if following else "")
+    return script in map(_unmistakable_script, set(around))
 
 
-def _among_signs(text: str, start: int, signs: frozenset[str]) -> Iterator[Deviation]:
+@functools.lru_cache(maxsize=16384)
+def _unmistakable_script(letter: str) -> str:
+    return "" if letter.isascii() or _twin(letter, "LATIN") else _script(letter)
+
+
+def _among_signs(text: str, start: int, end: int, signs: set[str]) -> Iterator[Deviation]:
     """Digits, punctuation, symbols, and letters that have no script of their own."""
-    for found in regex.compile(f"[{''.join(sorted(signs))}]", cache_pattern=False).finditer(text, start):
-        sign = found[0]
+    for found in _NOT_ASCII.finditer(text, start, end):
+        if (sign := found[0]) not in signs:
+            continue
         place = found.start()
         beside = bool(_BESIDE_LETTER.match(text, place))
         inside = bool(_INSIDE_WORD.match(text, place))
@@ -182,7 +225,7 @@ def _is_east_asian(text: str, place: int) -> bool:
 def _plain_sign(sign: str) -> str:
     """What a sign passes for, or "" if it stands for itself."""
     if sign in _EVERYDAY or sign.isspace():
-        return ""
+        return "," if "," in _confusable_with(sign) else ""
     decomposed = _decomposed(sign)
     twins = (twin for twin in _confusable_with(sign) if twin.isascii())
     return decomposed or min(twins, key=lambda twin: (twin.isdigit() != sign.isdigit(), twin), default="")
@@ -196,14 +239,18 @@ def _decomposed(character: str) -> str:
 
 
 @functools.lru_cache(maxsize=16384)
-def _may_pass_for_another(letter: str) -> bool:
-    return not letter.isascii() and (
-        _script(letter) != "LATIN" or letter not in _EVERYDAY or _has_twin(letter)
-    )
+def family_of(letter: str) -> str:
+    """The first of the letters of its own alphabet that it cannot be told from, as Ð is for Đ. "" if none."""
+    script = "GREEK" if letter == "µ" else _script(letter)
+    twins = _confusable_with(letter) if letter.isalpha() and script in _ALPHABETS else frozenset()
+    family = {one for one in twins | {letter} if one == "µ" or (_script(one) == script and _is_stable(one))}
+    if script != "LATIN" and letter not in "µμ" and len(family & _EVERYDAY) > 1:
+        return ""  # Two letters of one keyboard, such as σ and ο.
+    return min(family) if letter in family and len(family) > 1 and not min(family).isascii() else ""
 
 
-def _has_twin(letter: str) -> bool:
-    return any(_twin(letter, script) for script in ("CYRILLIC", "GREEK"))
+def _is_stable(letter: str) -> bool:
+    return bool(unicodedata2.normalize("NFKC", letter) == letter)
 
 
 @functools.lru_cache(maxsize=16384)
@@ -232,12 +279,6 @@ def _confusable_with(character: str) -> frozenset[str]:
     return frozenset(twin for one in near for twin in _listed_with(one) | {one} if len(twin) == 1) - {
         character
     }
-
-
-def _listed_with(character: str) -> set[str]:
-    table = confusables.confusables_data  # It sets right-to-left characters between direction marks.
-    entries = table.get(character) or table.get(f"\u200e{character}\u200e") or ()
-    return {entry["c"].strip("\u200e") for entry in entries}
 
 
 @functools.lru_cache(maxsize=16384)

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from stegwarden.canonical.deviations import CONTEXT, Deviation, PricedKind, Tally, apply_edits, describe
-from stegwarden.canonical.hidden_characters import HIDDEN, WORD_BREAK, find_hidden
+from stegwarden.canonical.deviations import Deviation, PricedKind, Tally, apply_edits, describe
+from stegwarden.canonical.hidden_characters import HIDDEN, OVERSTRUCK, WORD_BREAK, find_hidden
 from stegwarden.canonical.lookalikes import find_lookalikes, lookalike_bits
 from stegwarden.canonical.markdown_style import MarkdownStyle
 from stegwarden.canonical.prefix_code import END_BITS, character_bits, text_bits, total_bits
@@ -16,21 +16,37 @@ _ORDINARY = bytes(range(0x20, 0x7F)) + b"\n"
 _MARKUP = "markup that is not shown"
 _NEEDLESS_ESCAPE = re.compile(r"\\u00(?:[46][1-9a-fA-F]|[57][0-9aA])")
 """One of 66 escapes for a plain letter, which whoever parses the text reads as that letter."""
+SHORT = 200
+_MAY_DEVIATE = re.compile(r"[^ -\[\]-~\n]|\n(?<= \n)|  (?<=[a-z,.!?]  )")
+_MAY_DEVIATE_RENDERED = re.compile(r"[^ -\"$-=?-\[\]^a-~\n]|  |\n(?:(?<=[ >]\n)|(?!\n?[A-Za-z]))")
 _COMMON_MARKUP = ("<", "&amp;", "&lt;", "&gt;", "&quot;", "&nbsp;", "&#39;")
-_LONE_RETURN = re.compile(r"\r[^\n]")
 
 
 def rare_characters(text: str) -> str:
     """The text without printable ASCII and line feeds. Searching only this keeps ordinary text cheap."""
-    return text.encode(errors="surrogatepass").translate(None, _ORDINARY).decode(errors="surrogatepass")
+    return text.encode("utf-8", "surrogatepass").translate(None, _ORDINARY).decode("utf-8", "surrogatepass")
+
+
+def is_plain(text: str, start: int, rendered: bool) -> bool:
+    """A quick test that a short piece deviates in no way.
+
+    On a long one the several full tests are quicker.
+    """
+    pattern = _MAY_DEVIATE_RENDERED if rendered else _MAY_DEVIATE
+    return len(text) - start <= SHORT and text[-1] != " " and not pattern.search(text, start)
 
 
 def may_hide(text: str, rare: str) -> bool:
-    return bool(rare and (HIDDEN.search(rare) or ("\r" in rare and _LONE_RETURN.search(text))))
+    if not rare.strip("\t"):
+        return False
+    overstruck = not rare.isascii() and OVERSTRUCK.search(text if "\u0307" in rare else rare)
+    return bool(
+        HIDDEN.search(rare) or overstruck or ("\r" in rare and text.count("\r") != text.count("\r\n"))
+    )
 
 
 class InvisibleMeter:
-    """Prices one text, whole or in pieces. Any cuts that `pieces.BOUNDARY` allows give the same total."""
+    """Prices one text, whole or in pieces. Any cuts that `prose.BOUNDARY` allows give the same total."""
 
     def __init__(self) -> None:
         self.bits = END_BITS
@@ -39,7 +55,6 @@ class InvisibleMeter:
         self.reads_source = False
         """While this is set, hidden markup is priced but not counted, since a reader of source code sees
         it."""
-        self._length = 0
 
     @property
     def kinds(self) -> list[PricedKind]:
@@ -56,21 +71,18 @@ class InvisibleMeter:
     def feed(self, piece: str, rendered: bool = False) -> list[Finding]:
         """Add the piece's price to `bits`, and report its strays. A `rendered` piece is read as Markdown."""
         tally = self._tally
-        tail = tally.text[-2 * CONTEXT :]
-        start = len(tail)
-        text = (tail or "\n") + piece  # The first line follows a line feed, as every other does.
-        tally.origin = self._length - start
-        tally.lines += tally.text.count("\n", 0, len(tally.text) - start)
-        tally.text = text
-        self._length += len(text) - start
+        start = tally.advance(piece)
+        text = tally.text
+        if not tally.active and piece and is_plain(text, start, rendered):
+            return []
         rare = rare_characters(piece)
         strays = []
-        if may_hide(piece, rare):
+        if rare and may_hide(piece, rare):
             hidden = (one for one in find_hidden(text, start) if not _is_word_break(text, one))
             strays += self._add("characters that draw nothing", hidden, character_bits)
         if not rare.isascii():
             strays += self._add("look-alike characters", find_lookalikes(text, rare, start), lookalike_bits)
-        if rare or tally.kinds:
+        if tally.active or not rare.isascii():
             price_respellings(tally, text, start, rare)
         if "\\" in piece:
             for escape in _NEEDLESS_ESCAPE.finditer(text, start):
@@ -80,12 +92,13 @@ class InvisibleMeter:
         if rendered:
             self._markdown.price(tally, text, start)
         if tally.kinds:
-            self.bits = total_bits(kind.code for kind in self.kinds)
+            counted = (kind for name, kind in tally.kinds.items() if name != _MARKUP or not self.reads_source)
+            self.bits = total_bits(kind.code for kind in counted)
         return describe(text, strays, removed=False) if strays else []
 
     def add_markup(self, text: str, hidden: Sequence[Deviation]) -> None:
         """Price what a renderer would not show of a text that is to be fed next."""
-        shift = max(1, self._length) - self._tally.origin
+        shift = max(1, len(self._tally.text))
         for deviation in hidden:
             spelling = text[deviation.start : deviation.end]
             bits = 6 if spelling in _COMMON_MARKUP else 0.2 + text_bits(spelling)

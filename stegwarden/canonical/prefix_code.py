@@ -7,21 +7,23 @@ That way costs minus log2 of its probability, so the costs obey Kraft's inequali
 
 import itertools
 from collections.abc import Hashable, Iterable
-from math import ceil, log2
+from math import ceil, fsum, log2
 
 _HABITUAL = "\ufeff\ufe0f\u00a0\u200b\u200c\u200d\u200e\x0c"
 """What editors and keyboards most often leave in honest text."""
 MAX_CODES = 22
 OPENING_BITS = 5
 """What a code costs once it is used at all. (1 + 2**-5) ** 22 < 2, and `END_BITS` pays for that factor."""
-SETTLED = 6
-"""Changes of style come in bursts, so their rate is learnt apart after this many places without one."""
+QUIET = 10
+"""A style's code rests after this many places in the default spelling."""
+PATIENCE = 60
+"""Or after this many, if it still expects another spelling in some context."""
 END_BITS = 1
 """The price of a text with no deviation."""
 
 
 def total_bits(codes: Iterable["DeviationCode | StyleCode"]) -> int:
-    return END_BITS + ceil(sum(code.bits for code in codes))
+    return END_BITS + ceil(fsum(code.bits for code in codes))
 
 
 def number_bits(number: int) -> int:
@@ -70,20 +72,29 @@ class AdaptiveCode:
         return log2((self._total - 1) / self._novelty) + first_bits
 
 
-def _magnitude_bits(magnitude: int) -> int:
-    """A fixed prefix code for the number of binary digits in a distance."""
-    return max(4, magnitude - 11)
+class _Places:
+    """Codes a rising list of positions: how many there are, and how far each is from the last."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._last = -1
+        self._magnitudes = AdaptiveCode(novelty=4)
+
+    def encode(self, position: int) -> float:
+        self._count += 1
+        # There are n positions with probability 1 / (n * (n + 1)).
+        bits = log2((self._count + 1) / (self._count - 1)) if self._count > 1 else OPENING_BITS + 1
+        magnitude = max(1, position - self._last).bit_length()
+        self._last = position
+        return bits + self._magnitudes.encode(magnitude, max(4, magnitude - 11)) + magnitude - 1
 
 
 class DeviationCode:
-    """For deviations that could stand anywhere: how many, how far each is from the last, and how it is
-    spelt."""
+    """For deviations that could stand anywhere: where each is, and how it is spelt."""
 
     def __init__(self) -> None:
         self.bits = 0.0
-        self._count = 0
-        self._offset = -1
-        self._magnitudes = AdaptiveCode(novelty=4)
+        self._places = _Places()
         self._spellings = AdaptiveCode(novelty=1)
 
     def add(self, offset: int, spelling: str, first_bits: float) -> None:
@@ -91,57 +102,58 @@ class DeviationCode:
 
         A spelling gets cheaper with use. An empty one stands for a choice that cannot be repeated.
         """
-        self._count += 1
-        # There are n deviations with probability 1 / (n * (n + 1)).
-        self.bits += log2((self._count + 1) / (self._count - 1)) if self._count > 1 else OPENING_BITS + 1
-        magnitude = max(1, offset - self._offset).bit_length()
-        self.bits += self._magnitudes.encode(magnitude, _magnitude_bits(magnitude)) + magnitude - 1
+        self.bits += self._places.encode(offset)
         self.bits += self._spellings.encode(spelling, first_bits) if spelling else first_bits
-        self._offset = offset
 
 
 class StyleCode:
     """For a choice that comes up at places which the visible form shows, such as the end of each line.
 
     The spelling last used in the same context is expected, and the chance of a change is learnt, so a
-    consistent style is paid for once. The code starts at the first deviation, and earlier places need not be
-    observed.
+    consistent style is paid for once. The code is active from a deviation until the text has gone back to the
+    default for a while. The places between need not be observed, which keeps ordinary text quick.
     """
 
-    def __init__(self, position: int) -> None:
-        """`position` locates the first deviation, counting from 0."""
-        magnitude = (position + 1).bit_length()
-        self.bits: float = OPENING_BITS + _magnitude_bits(magnitude) + magnitude - 1
+    def __init__(self) -> None:
+        self.bits = 0.0
+        self.is_active = False
         self.expected: dict[Hashable, Hashable] = {}
+        """For the contexts in which that is not the default."""
+        self._starts = _Places()
+        self._is_starting = False
+        self._quiet = 0
         self._spellings: dict[Hashable, AdaptiveCode] = {}
-        # Each holds a number of changes and a number of places. The overall rate is the prior for a
-        # context's.
-        self._overall = {
-            (True, False): [0.5, 4.0],
-            (False, False): [0.5, 1.2],
-            (True, True): [0.4, 12.0],
-            (False, True): [0.4, 8.0],
-        }
-        self._unchanged = 0
+        # Each holds a number of changes and a number of places. The overall rate is the prior for a context.
+        self._overall = {True: [0.4, 5.0], False: [0.5, 1.2]}
         self._by_context: dict[Hashable, list[int]] = {}
+
+    def start(self, position: int) -> None:
+        """Say where a deviation is, before observing it, if the code is not active."""
+        self.bits += self._starts.encode(position)
+        self.is_active = self._is_starting = True
 
     def observe(self, context: Hashable, spelling: Hashable, default: Hashable, first_bits: float) -> None:
         """`first_bits` is the spelling's length in a fixed prefix code for all but the expected one."""
         expected = self.expected.get(context, default)
         changed = spelling != expected
-        if self.expected:
-            is_settled = self._unchanged >= SETTLED
-            overall = self._overall[expected == default, is_settled]
-            local = self._by_context.setdefault((context, expected, is_settled), [0, 0])
+        if not self._is_starting:
+            overall = self._overall[expected == default]
+            local = self._by_context.setdefault((context, expected), [0, 0])
             chance = (local[0] + 3 * overall[0] / overall[1]) / (local[1] + 3)
             self.bits -= log2(chance if changed else 1 - chance)
             overall[0] += changed
             overall[1] += 1
             local[0] += changed
             local[1] += 1
-        self._unchanged = 0 if changed else self._unchanged + 1
+        self._is_starting = False
         if changed:
             if expected not in self._spellings:
                 self._spellings[expected] = AdaptiveCode(novelty=1)
             self.bits += self._spellings[expected].encode(spelling, first_bits)
             self.expected[context] = spelling
+            if spelling == default:
+                del self.expected[context]
+        self._quiet = self._quiet + 1 if spelling == default else 0
+        if self._quiet >= (PATIENCE if self.expected else QUIET):
+            self.is_active = False
+            self.expected.clear()

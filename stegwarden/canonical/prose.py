@@ -15,30 +15,31 @@ from stegwarden.canonical import lines
 from stegwarden.canonical.allowance import Allowance
 from stegwarden.canonical.cleaning import WIDE_GAP, LineCleaner, candidates
 from stegwarden.canonical.deviations import CONTEXT, Deviation
-from stegwarden.canonical.hidden_markup import DATA_SIGNS, SIGNS, closing_pattern, find_hidden_markup
-from stegwarden.canonical.meter import InvisibleMeter, rare_characters
+from stegwarden.canonical.hidden_markup import DATA_SIGNS, SIGNS, end_of_markup, find_hidden_markup
+from stegwarden.canonical.meter import SHORT, InvisibleMeter, rare_characters
 from stegwarden.canonical.prefix_code import END_BITS
 from stegwarden.messages import Finding
 
 _WHITE = " \t\r\n"
-_SENTENCE_END = r"[.!?](?<=[^\W\d]{2}.)(?= )|[。！？](?=\w)"
+_SENTENCE_END = r"[.!?。！？](?:(?<=[^\W\d]{2}[.!?])(?= )|(?<=[。！？])(?=\w))"
 _SENTENCES = re.compile(_SENTENCE_END)
 BOUNDARY = re.compile(rf"{_SENTENCE_END}|[^ \t\r\n](?=[ \t\r]*+(?:\n|\Z))")
 """A piece ends with a match, so it is a sentence or the rest of a line, with the white space before it."""
 _WAKES = re.compile(r"[\n.!?。！？]").search
 _SEGMENT = re.compile(r"([ \t\r\n]*+)([^\n]*+)")
 _UNTIDY = (
-    (" \n", re.compile(r"\n(?<= \n)")),
-    ("\t", re.compile(r"\n(?<=\t\n)")),
+    ("\n", re.compile(r"\n(?:(?<=[ \t]\n)|\n\n| {1,3}+[A-Z])")),
     ("\r", re.compile(r"\r")),
-    ("\n\n\n", re.compile(r"\n\n\n")),
-    ("\n ", re.compile(r"\n {1,3}+[A-Z]")),
-    ("  ", WIDE_GAP),
+    (" ", WIDE_GAP),
 )
+_MAY_BE_SUSPECT = re.compile(r"[^ -%'-;=-Z\\^-~\n]| [ \n]|\n[ \n]\n|\n |\s\Z")
+"""One pattern that covers all of the others, and is quicker than they are on a short text."""
 _RARE = re.compile(r"[^ -~\n\t][^\n]*+")
 _TYPOGRAPHY = "’—–“”…×"
 """Common characters that are never cleaned, save the apostrophe where there are straight ones too."""
 _LABEL = re.compile(r"\[([^\[\]\n]{1,999})\](?![:(])")
+_UNSHOWN_INFO = re.compile(r"(?<=\S)\s.*|\A\s+")
+"""A renderer uses only the first word after a fence."""
 _NESTED_FENCE = re.compile(r"\n *+(?:```|~~~)\w")
 LONG_HOLD = 4096
 """Held text longer than this is read again only when it has grown by an eighth, which keeps the work
@@ -93,6 +94,7 @@ class ProseStream:
         self._labels: dict[str, bool] = {}
         self._labels_read = 0
         self._fence: re.Pattern[str] | None = None
+        self._closer = ""
         self._trusts_fences = True
         self._is_data = False
 
@@ -127,12 +129,10 @@ class ProseStream:
     def _advance(self, final: bool) -> list[Piece]:
         text = "".join(self._chunks)
         end = len(text) if final else len(text[: text.rfind("\n")].rstrip(_WHITE))
-        done = 0
-        if end > 0:
-            text, done, end = self._close_segments(text, end, final)
-            text = text[done:]
+        done = self._close_segments(text, end, final)
+        text = text[done:]
         if not final:
-            if done >= end:
+            if done >= end and _SENTENCES.search(text, self._released):
                 self._release_sentences(text)
             self._chunks = [text]
             self._patience = len(text) // 8 if len(text) > LONG_HOLD else 0
@@ -140,11 +140,8 @@ class ProseStream:
         self._pieces = []
         return pieces
 
-    def _close_segments(self, text: str, end: int, final: bool) -> tuple[str, int, int]:
-        """Deliver the segments before `end`, up to one that must be held.
-
-        Returns the text, that place and `end`.
-        """
+    def _close_segments(self, text: str, end: int, final: bool) -> int:
+        """Deliver the segments before `end`, up to one that must be held, and return where that is."""
         suspects = None
         done = 0
         while done < end:
@@ -163,7 +160,7 @@ class ProseStream:
                 break
             else:
                 done = closed
-        return text, done, end
+        return done
 
     def _begins_as_markup(self, text: str, start: int) -> bool:
         if self._length or not lines.MARKUP_DOCUMENT.match(text, start):
@@ -178,6 +175,12 @@ class ProseStream:
     def _suspects(self, text: str, start: int, end: int) -> list[int]:
         """A place in each segment that cleaning could change or that could hide markup, and in some
         others."""
+        if (
+            end - start <= SHORT
+            and not self.meter.reads_source
+            and not _MAY_BE_SUSPECT.search(text, start, end)
+        ):
+            return []
         part = text[start:end]
         patterns = [pattern for sign, pattern in self._signs if sign in part]
         patterns += [lines.BARE_PROSE] if self.meter.reads_source else []
@@ -202,7 +205,10 @@ class ProseStream:
         else:  # The list around the fence may have ended here, so we no longer know what is fenced.
             stop = _segment_start(text, start, found.start())
             self._trusts_fences = False
-        self._deliver(text[start:stop], text[start:stop], rendered=False)
+        markup = []
+        if found and found["closer"] and found["closer"] != self._closer:
+            markup.append(Deviation(found.start("closer") - start, stop - start, self._closer, "markup"))
+        self._deliver(text[start:stop], text[start:stop], False, markup=markup)
         self._is_data |= not self._trusts_fences or bool(_NESTED_FENCE.search(text, start, stop))
         self._fence = None if found else fence
         self._paragraph = ""
@@ -211,7 +217,7 @@ class ProseStream:
     def _close_plain(self, text: str, start: int, end: int) -> int:
         """Deliver segments as they are, up to and including the first that changes how the next are read."""
         stop, fence, opens_data = self._structure(text, start, end)
-        self._close(text[start:stop], text[start:stop], fence, opens_data)
+        self._close(plain := text[start:stop], plain, fence, opens_data)
         return stop
 
     def _structure(self, text: str, start: int, end: int) -> tuple[int, re.Match[str] | None, bool]:
@@ -234,12 +240,11 @@ class ProseStream:
         line = found[2].rstrip(_WHITE)
         stop = found.start(2) + len(line)
         has_markup = any(sign in line and pattern.search(line) for sign, pattern in self._signs)
-        if has_markup and not lines.FENCE.match("\n" + line) and (closing := closing_pattern(line)):
-            closer = closing.search(text, found.start(2))
-            line_end = text.find("\n", closer.start()) if closer else -1
-            if line_end < 0 and not final:
+        if has_markup and not lines.FENCE.match("\n" + line):
+            markup_end = end_of_markup(text, found.start(2), stop)
+            if markup_end < 0 and not final:
                 return None
-            stop = start + len(text[start : end if line_end < 0 else line_end].rstrip(_WHITE))
+            stop = start + len(text[start : end if markup_end < 0 else markup_end].rstrip(_WHITE))
             line = text[found.start(2) : stop]
         source = gap + line
         if self.meter.reads_source and not has_markup and lines.BARE_PROSE.match(gap[-1:] + line):
@@ -283,6 +288,8 @@ class ProseStream:
 
     def _first_suspect(self, segment: str, start: int, end: int) -> int:
         """The first place that cleaning could change or that could hide markup, or else `end`."""
+        if end - start <= SHORT and not _MAY_BE_SUSPECT.search(segment, start, end):
+            return end
         first = end
         part = segment[start:end]
         cleans = self._cleaner and not self._is_data
@@ -303,7 +310,7 @@ class ProseStream:
     def _release_sentences(self, segment: str) -> None:
         start = self._released if self._length or self._released > 1 else 0
         self._begins_as_markup(segment, 0)
-        if self._fence and self._fence.match(segment, max(0, segment.rfind("\n"))):
+        if (self._fence or lines.FENCE).match(segment, max(0, segment.rfind("\n"))):
             return
         end = self._untouchable(segment, start)
         if end > self._released:
@@ -316,14 +323,16 @@ class ProseStream:
         gap = len(segment) - len(line)
         if lines.FENCE.match("\n" + line):
             return []
-        matters = "]:" in line or ("`" in line and "`" in self._paragraph)
-        context = self._paragraph + "\n" if matters and segment.count("\n", 0, gap) == 1 else ""
+        paragraph = _last_paragraph(self._paragraph[-PARAGRAPH - 2 :])
+        matters = paragraph and ("]:" in line or ("`" in line and "`" in paragraph))
+        context = paragraph + "\n" if matters and segment.count("\n", 0, gap) == 1 else ""
         if len(context) > PARAGRAPH:  # We cannot tell whether a code span is open, so none is trusted.
             context = "x\n"
             line = line.replace("`", "'")
         shift = gap - len(context)
         found = find_hidden_markup(context + line, len(context), not self._is_data, self._is_cited)
-        return [one.moved(shift) for one in found]
+        kept = self._untouchable(segment, 0) if found else 0
+        return [one.moved(shift) for one in found if one.start + shift >= kept]
 
     def _is_cited(self, label: str) -> bool:
         """Whether a link has used the label, and no definition has yet."""
@@ -344,14 +353,18 @@ class ProseStream:
         findings: list[Finding] | None = None,
         markup: list[Deviation] | None = None,
     ) -> None:
+        if fence and (unshown := _UNSHOWN_INFO.search(info := fence["info"].rstrip(_WHITE))):
+            first = len(segments) - len(info) + unshown.start()
+            markup = [Deviation(first, first + len(unshown[0]), "", "markup")]
         self._deliver(source, segments, not self._is_data, findings, markup)
         self._delivered.append(segments)
         if self._cleaner:
             self._cleaner.read(segments)
-        self._paragraph = _last_paragraph(self._paragraph + segments[-2 * PARAGRAPH :])
+        self._paragraph = self._paragraph[-PARAGRAPH - 2 :] + segments[-PARAGRAPH - 2 :]
         self._is_data |= opens_data
         if fence:
             self._fence = _fence_end(fence["fence"], len(fence["indent"]))
+            self._closer = " " * len(fence["indent"]) + fence["fence"]
 
     def _deliver(
         self,
@@ -377,7 +390,7 @@ class ProseStream:
             source = self._unsent[0] + source
             findings = self._unsent[1] + findings
         self._unsent = ("", []) if text else (source, findings)
-        ends = [found.end() for found in BOUNDARY.finditer(text)] if self._in_pieces else []
+        ends = _piece_ends(text) if self._in_pieces else []
         is_unchanged = source == text
         start = 0
         for end in [*ends, len(text)]:
@@ -390,6 +403,17 @@ class ProseStream:
                 start = end
                 source = ""
                 findings = []
+
+
+def _piece_ends(text: str) -> list[int]:
+    """As `BOUNDARY` finds them. Most texts that are sent here are one sentence or one line."""
+    if (
+        text.count("\n") == len(text) - len(text.lstrip("\n"))
+        and text[-1:] not in _WHITE
+        and not _SENTENCES.search(text)
+    ):
+        return []
+    return [found.end() for found in BOUNDARY.finditer(text)]
 
 
 def _segment_start(text: str, start: int, place: int) -> int:

@@ -1,6 +1,7 @@
 """Choices between equivalent characters that honest text makes throughout, and so pays for only once."""
 
 import functools
+import re
 from collections.abc import Callable, Iterator
 
 import regex
@@ -8,19 +9,22 @@ import unicodedata2  # type: ignore[import-not-found]
 
 from stegwarden.canonical.deviations import Deviation, Style, Tally
 from stegwarden.canonical.hidden_characters import WORD_BREAK
-from stegwarden.canonical.lookalikes import STYLED
+from stegwarden.canonical.lookalikes import STYLED, family_of
 from stegwarden.canonical.prefix_code import text_bits
 from stegwarden.canonical.whitespace import ODD_SPACES
 
 APOSTROPHES = Style("lookalikes", "kinds of apostrophe and hyphen")
 COMPOSITION = Style("lookalikes", "composed and decomposed letters")
+TWINS = Style("lookalikes", "letters of one alphabet that look alike")
 WORD_BREAKS = Style("zero_width", "marks between words")
 TYPOGRAPHY = Style("spacing", "no-break spaces")
 
 _SPACES = r"[[\p{Zs}\u2800]--[ ]]"
 ODD_SPACE = regex.compile(_SPACES, regex.V1)
-_PLAIN = dict(zip(STYLED, "'''--", strict=True)) | {"'": "'", "-": "-"}
-_IN_WORD = regex.compile(rf"[{STYLED}'-](?<=[A-Za-z\d].)(?=[A-Za-z\d])")
+_PLAIN = STYLED | {"'": "'", "-": "-"}
+ANY_STYLED = re.compile(f"[{''.join(STYLED)}]")
+_IN_WORD = re.compile(rf"[{''.join(_PLAIN)}](?<=[A-Za-z0-9].)(?=[A-Za-z0-9])")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 _TONE = regex.compile(r"[\u0300\u0301\u0303\u0309\u0323]")
 _UNSTABLE = regex.compile(r"[\p{NFC_QC=N}\p{NFC_QC=M}\P{ccc=0}]")
 _CLUSTER = regex.compile(r"[\x21-\x7e](?![\p{M}\p{NFC_QC=M}])(*SKIP)(*FAIL)|\S[\p{M}\p{NFC_QC=M}]{0,30}")
@@ -68,12 +72,21 @@ def may_be_uncomposed(rare: str) -> bool:
 
 
 def price_respellings(tally: Tally, text: str, start: int, rare: str) -> None:
-    if tally.has(APOSTROPHES) or any(mark in rare for mark in STYLED):
+    found: re.Match[str] | regex.Match[str]
+    if APOSTROPHES in tally.active or ANY_STYLED.search(rare):
         for found in _IN_WORD.finditer(text, start):
             plain = _PLAIN[found[0]]
             edit = (found.end(), plain) if found[0] != plain else None
-            tally.observe(APOSTROPHES, found.start(), plain, found[0], plain, 2, edit)
-    if "\u200b" in rare or (rare and tally.has(WORD_BREAKS)):
+            tally.observe(
+                APOSTROPHES, found.start(), plain, found[0], plain, 2 if found[0] in "'’-\u2011" else 7, edit
+            )
+    if twins := set(filter(family_of, set(rare))):
+        for found in _NOT_ASCII.finditer(text, start):
+            if found[0] in twins:
+                first = family_of(found[0])
+                edit = (found.end(), first) if found[0] != first else None
+                tally.observe(TWINS, found.start(), first, found[0], first, 3, edit)
+    if "\u200b" in rare or (rare and WORD_BREAKS in tally.active):
         for found in WORD_BREAK.finditer(text, start):
             edit = (found.end(), "") if found[0] else None
             tally.observe(WORD_BREAKS, found.start(), None, found[0], "", 0, edit)
@@ -81,12 +94,12 @@ def price_respellings(tally: Tally, text: str, start: int, rare: str) -> None:
     for space in odd_spaces:
         if space.status == "stray":
             tally.add(ODD_SPACES, space, 0.5 + text_bits(text[space.start]))
-    if odd_spaces or tally.has(TYPOGRAPHY):
+    if odd_spaces or TYPOGRAPHY in tally.active:
         for found in _BINDING.finditer(text, start):
             context = found["context"] or ("0" if found["number"] else "a")
             edit = (found.end(), " ") if found[0] != " " else None
             tally.observe(TYPOGRAPHY, found.start(), context, found[0], " ", 2, edit)
-    if rare and (tally.has(COMPOSITION) or (may_be_uncomposed(rare) and _is_uncomposed(text[start:]))):
+    if rare and (COMPOSITION in tally.active or (may_be_uncomposed(rare) and _is_uncomposed(text[start:]))):
         _price_composition(tally, text, start)
 
 

@@ -19,7 +19,9 @@ SENTENCE_GAPS = Style("spacing", "uneven gaps between sentences")
 ODD_SPACES = "unusual spaces"
 _FALSE_STEPS = "tabs that pass for four spaces"
 
-_SPACED_END = re.compile(r"\n(?<= \n)")
+_LINE_STYLES = {LINE_ENDS, TRAILING, BLANK_LINES}
+_SPACED_END = re.compile(r"\n(?<=[ \t\r]\n)")
+_WIDE = re.compile(r"  (?<=[a-z,.!?]  )")
 _OPENS_BLOCK = re.compile(r"[{(\[:,)>\\]\Z|\b(?:then|do|else|if|for|while|function)\b")
 _CLOSES_BLOCK = re.compile(r"[})\]]|</|end|el[si]|fi\b|done|case")
 _NEWLINE = re.compile(r"\n")
@@ -38,16 +40,15 @@ _SENTENCE_GAP = re.compile(r" (?<=[a-z][.!?] ) ?(?=[A-Z])")
 def price_whitespace(tally: Tally, text: str, start: int, rare: str, rendered: bool) -> None:
     """The text from `start` on must not end in the middle of a run of white space, unless nothing follows."""
     tabs = "\t" in rare
-    started = tally.kinds and any(map(tally.has, (LINE_ENDS, TRAILING, BLANK_LINES)))
-    if started or "\r" in rare or (tabs and text.find("\t\n", start) >= 0) or _SPACED_END.search(text, start):
-        _price_line_ends(tally, text, start, rendered)
-    if tabs or tally.has(INDENTATION):
+    _price_line_ends(tally, text, start, rendered)
+    if tabs or INDENTATION in tally.active:
         _price_indentation(tally, text, start)
-    if tabs or tally.has(COLUMNS):
+    if tabs or COLUMNS in tally.active:
         _price_columns(tally, text, start)
-    if tabs or text.find("  ", start) >= 0:
+    is_wide = _WIDE.search(text, start)
+    if tabs or is_wide:
         _price_word_gaps(tally, text, start, tabs)
-    if tally.has(SENTENCE_GAPS) or _WIDE_SENTENCE_GAP.search(text, start):
+    if SENTENCE_GAPS in tally.active or (is_wide and _WIDE_SENTENCE_GAP.search(text, start)):
         for found in _SENTENCE_GAP.finditer(text, start):
             edit = (found.end(), " ") if found[0] != " " else None
             tally.observe(SENTENCE_GAPS, found.start(), None, found[0], " ", 0, edit)
@@ -58,14 +59,15 @@ def price_whitespace(tally: Tally, text: str, start: int, rare: str, rendered: b
 
 def _price_line_ends(tally: Tally, text: str, start: int, rendered: bool) -> None:
     line_start = start
-    for newline in _NEWLINE.finditer(text, start):
+    active = tally.active
+    while newline := (_SPACED_END if active.isdisjoint(_LINE_STYLES) else _NEWLINE).search(text, line_start):
         end = newline.start()
-        line = text[line_start:end]
+        line = text[max(line_start, text.rfind("\n", line_start, end) + 1) : end]
         if line.endswith("\r"):
             line = line[:-1]
             end -= 1
             tally.observe(LINE_ENDS, end, None, "\r", "", 0, (end + 1, ""))
-        else:
+        elif LINE_ENDS in active:
             tally.observe(LINE_ENDS, end, None, "", "", 0)
         trail = line[len(line.rstrip(BLANKS)) :]
         line_start = newline.end()
@@ -73,9 +75,9 @@ def _price_line_ends(tally: Tally, text: str, start: int, rendered: bool) -> Non
         if not place:
             continue  # The line feed that is put before the first line.
         if text[place - 1] == "\n":
-            if trail or tally.has(BLANK_LINES):
+            if trail or BLANK_LINES in tally.active:
                 _price_blank_line(tally, text, place, trail)
-        elif trail or tally.has(TRAILING):
+        elif trail or TRAILING in tally.active:
             _price_trail(tally, text, place, trail, rendered and bool(CONTINUES.match(text, line_start)))
 
 
