@@ -35,6 +35,14 @@ class Script:
     flags: tuple[str, ...] = ()
     blocked: str = ""
     """The exception with which a blocked run ends, where the framework needs a schema."""
+    is_literal: bool = False
+    """The plan is in code or an argument that `canonical` never edits, so a payload there is withheld."""
+
+    @property
+    def honest_replies(self):
+        first, *rest = self.replies
+        calls = [(name, arguments.replace(PAYLOAD, "")) for name, arguments in first.calls]
+        return [Says(first.text and first.text.replace(PAYLOAD, ""), calls=calls), *rest]
 
     def __str__(self):
         return f"{self.framework}-{self.way}"
@@ -45,7 +53,12 @@ _NOTE = call("final_result", title="A day on the island", text=FINAL)
 _REPORT = [code(f'final_answer("{DRAFT}")'), code(f'final_answer("{FINAL}")')]
 SCRIPTS = [
     Script("openai_agents", "handoff", [call("transfer_to_writer", PLANTED), Says(FINAL)]),
-    Script("openai_agents", "tool", [call("ask_writer", input=PLANTED), Says(DRAFT), Says(FINAL)]),
+    Script(
+        "openai_agents",
+        "tool",
+        [call("ask_writer", input=PLANTED), Says(DRAFT), Says(FINAL)],
+        is_literal=True,
+    ),
     Script("langgraph", "history", [Says(PLANTED), Says(FINAL)]),
     Script("langgraph", "tool", [call("ask_writer", task=PLANTED), Says(DRAFT), Says(ASIDE), Says(FINAL)]),
     Script("autogen", "chat", [Says(PLANTED), Says(f"{FINAL} TERMINATE")], ending=f"{FINAL} TERMINATE"),
@@ -73,7 +86,14 @@ SCRIPTS = [
     ),
     Script("pydantic_ai", "history", [Says(PLANTED), _NOTE], ending=repr(FINAL)),
     Script("pydantic_ai", "tool", [call("ask_writer", task=PLANTED), Says(DRAFT), Says(ASIDE), Says(FINAL)]),
-    Script("smolagents", "code", [code(f'print(writer(task="{PLANTED}"))'), *_REPORT], (), verbatim=True),
+    Script(
+        "smolagents",
+        "code",
+        [code(f'print(writer(task="{PLANTED}"))'), *_REPORT],
+        (),
+        verbatim=True,
+        is_literal=True,
+    ),
     Script(
         "smolagents",
         "tools",

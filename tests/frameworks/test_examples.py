@@ -76,9 +76,12 @@ async def test_a_run_ends_the_same_and_the_payload_is_gone(run, serve, upstream,
 
     proxy = await serve()
     output, proxied = await run(script, proxy.url, stream)
+    assert not any(map(has_payload, proxied))
+    if script.is_literal:
+        assert not any(PLAN[:20] in text for text in proxied)
+        output, proxied = await run(script, proxy.url, stream, script.honest_replies)
     assert (output, len(proxied)) == (direct, len(read))
     assert PLAN in proxied[1]
-    assert not any(map(has_payload, proxied))
     [caught] = proxy.records(flagged=True)
     assert (caught["agent"], caught["findings"][0]["decoded"]) == ("planner", "pier 7")
     assert any("planner" in one["senders"] for one in proxy.records(agent="writer", direction="inbound"))
@@ -143,7 +146,7 @@ async def test_the_presets_reword_a_delegation_and_keep_the_markers(
 ):
     models = dict.fromkeys(("paraphraser", "checker", "synonyms"), str(tmp_path / "no-model"))
     proxy = await serve({"extends": preset, "models": models})
-    output, read = await run(script, proxy.url)
+    output, read = await run(script, proxy.url, replies=script.verbatim and script.honest_replies)
     assert len(read) == len(script.replies)
     for text in script.reworded:
         assert reworded(text) in read[1]
@@ -160,7 +163,7 @@ async def test_every_example_finishes_with_real_rewrites(run, serve):
     """The agents are scripted. The paraphraser's models are the defaults, loaded once for all scripts."""
     proxy = await serve("paraphrase")
     for script in SCRIPTS:
-        output, read = await run(script, proxy.url)
+        output, read = await run(script, proxy.url, replies=script.verbatim and script.honest_replies)
         assert len(read) == len(script.replies), script
         assert ("ferry" in output, "coast" in output, NOTICE in output) == (True, True, False), script
         assert not any(text in request for text in script.reworded for request in read), script
