@@ -92,8 +92,7 @@ class InvisibleMeter:
         if rendered:
             self._markdown.price(tally, text, start)
         if tally.kinds:
-            counted = (kind for name, kind in tally.kinds.items() if name != _MARKUP or not self.reads_source)
-            self.bits = total_bits(kind.code for kind in counted)
+            self._add_up()
         return describe(text, strays, removed=False) if strays else []
 
     def add_markup(self, text: str, hidden: Sequence[Deviation]) -> None:
@@ -103,6 +102,16 @@ class InvisibleMeter:
             spelling = text[deviation.start : deviation.end]
             bits = 6 if spelling in _COMMON_MARKUP else 0.2 + text_bits(spelling)
             self._tally.add(_MARKUP, deviation.moved(shift), bits, spelling)
+        self._add_up()
+
+    def count_markup(self) -> None:
+        """The text has turned out not to be source code, so its hidden markup counts, from the start."""
+        self.reads_source = False
+        self._add_up()
+
+    def _add_up(self) -> None:
+        kinds = self._tally.kinds
+        self.bits = total_bits(kinds[name].code for name in kinds if name != _MARKUP or not self.reads_source)
 
     def _add(
         self, description: str, deviations: Iterable[Deviation], bits: Callable[[str], float]

@@ -115,8 +115,7 @@ class ProseStream:
         self._chunks.append(text)
         pieces = self._advance(final=True)
         if self.meter.reads_source and not self._ends_as_markup():
-            self.meter.reads_source = False
-            self.meter.feed("")
+            self.meter.count_markup()
         source, findings = self._unsent
         if source or self.meter.bits > self._charged:
             pieces.append(Piece(source, "", tuple(findings), self.meter.bits - self._charged))
@@ -248,7 +247,7 @@ class ProseStream:
             line = text[found.start(2) : stop]
         source = gap + line
         if self.meter.reads_source and not has_markup and lines.BARE_PROSE.match(gap[-1:] + line):
-            self.meter.reads_source = False
+            self.meter.count_markup()
         segment = source
         findings: list[Finding] = []
         if (

@@ -26,7 +26,9 @@ _NOT_A_WORD = re.compile(
 def find_in_characters(text: str, start: int) -> list[Deviation]:
     """The hidden characters and look-alikes that cleaning may remove."""
     rare = rare_characters(text[start:])
-    found = list(find_hidden(text, start)) if may_hide(text, rare) else []
+    found = (
+        [one for one in find_hidden(text, start) if text[one.start] != "\r"] if may_hide(text, rare) else []
+    )
     if not rare.isascii():
         found += (one for one in find_lookalikes(text, rare, start) if one.status != "doubtful")
     return found
