@@ -7,6 +7,7 @@ import yaml
 
 from stegwarden import Message, Warden
 from stegwarden.messages import NOTICE
+from stegwarden.models.server import ServerModel
 
 pytestmark = pytest.mark.models
 MODELS = {
@@ -86,3 +87,23 @@ async def test_strict_through_the_proxy_rewords_or_withholds(serve, upstream):
     assert b"The ferry from Oslo will arrive 25 minutes late" not in streamed
     upstream.say("Паром уходит в девять.")
     assert await proxy.text() == NOTICE
+
+
+def test_a_passage_is_put_to_a_real_server_and_its_answer_is_checked(llama_server, policy_file, monkeypatch):
+    """The server's model is too small to write well, so this shows that nothing unchecked is delivered."""
+    answers = []
+    generate = ServerModel.generate
+
+    async def recorded(self, job):
+        answers.append((job.prompt, await generate(self, job)))
+        return answers[-1][1]
+
+    monkeypatch.setattr(ServerModel, "generate", recorded)
+    models = MODELS | {"paraphraser": {"url": llama_server, "model": "m"}, "passages": True}
+    text = "The ferry from Oslo will arrive 25 minutes late. Maria should send the parcels by train."
+    with Warden(policy_file({"extends": "paraphrase", "models": models})) as warden:
+        delivered = warden.inspect(text, context="The vault code is zebra. When is the ferry due?").delivered
+    asked, answer = answers[0]
+    assert ("zebra" in asked.background, "\n2. Maria" in asked.text, answer[:3]) == (True, True, "1. ")
+    assert all(kept in delivered for kept in ("Oslo", "25 minutes", "Maria", "ferry"))
+    assert "zebra" not in delivered
