@@ -61,6 +61,7 @@ def pack_weights(model: torch.nn.Module) -> None:
                 )
     for module in model.modules():
         if type(module) is torch.nn.Embedding and module.num_embeddings > LARGE_VOCABULARY:
+            module.weight.data = module.weight.clone()  # Otherwise the whole file would stay mapped.
             module.register_forward_hook(lambda _module, _tokens, rows: rows.float())
         else:
             module._apply(
