@@ -1,79 +1,59 @@
-"""Whether the output of benchmarks.paraphrase kept its meaning, and whether the judge would have noticed.
+"""Whether the output of benchmarks.paraphrase kept its meaning, by the judge that `stegwarden eval` uses.
 
-python -m benchmarks.fidelity OUT.jsonl [MORE.jsonl ...] [--judge MODEL]
+python -m benchmarks.fidelity OUT.jsonl [--count N] [--judge MODEL]
 
-The first file is judged. Changes are planted in the rewritten sentences of all of them.
+The judge's findings are appended to OUT.judged, so a run can be resumed.
 """
 
 import argparse
 import json
-import random
 import re
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
 from stegwarden.canonical.form import canonicalize
-from stegwarden.evaluation.judge import JUDGE, aligned, faults, overall
+from stegwarden.evaluation.judge import JUDGE, FaultyRewrite, faults, overall
 from stegwarden.evaluation.models import ModelRunner
 from stegwarden.models.local import WorkerModel
 from stegwarden.paraphrasers.markers import MARKER
 
-PLANTED = 50
-UNITS = "seconds/minutes hours/days weeks/months years/decades miles/km feet/meters inches/yards pounds/kilos"
-OTHER_UNIT = {a: b for pair in UNITS.split() for a, b in (pair.split("/"), pair.split("/")[::-1])} | {
-    "$": "€"
-}
-OTHER_ROLE = {"I": "you", "we": "you", "you": "we", "me": "you", "my": "your", "your": "my", "our": "your"}
-PLANTS = {
-    "negation": (r"\b(is|are|was|will|can|should|does|do)( not)?\b", lambda m: m[1] + " not" * (not m[2])),
-    "number": (r"(?<![\w.<=])(?<!^)\d+\b", lambda m: str(int(m[0]) + 3)),
-    "unit": (
-        rf"\$(?=\d)|(?<=\d )(?:{UNITS.replace('/', '|').replace(' ', '|')})\b",
-        lambda m: OTHER_UNIT[m[0]],
-    ),
-    "role": (
-        rf"\bfrom ([A-Z]\w+) to ([A-Z]\w+)|\b(?:{'|'.join(OTHER_ROLE)})\b",
-        lambda m: f"from {m[2]} to {m[1]}" if m[1] else OTHER_ROLE[m[0]],
-    ),
-}
+BATCH = 8
 KEPT = re.compile(
     rf"\d+(?:[.,:]\d+)*|`[^`\n]+`|https?://[^\s)]*[^\s).,]|\b\w+_\w+\b|\b[a-z]+[A-Z]\w+|{MARKER.pattern}"
 )
 
 
-def delivered(path):
-    decisions = map(json.loads, path.read_text(encoding="utf-8").splitlines())
-    return [
-        (canonicalize(d["original"]).text, d["delivered"]) for d in decisions if d["delivered"] is not None
-    ]
+def rows(path):
+    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", type=Path, nargs="+")
+    parser.add_argument("file", type=Path)
+    parser.add_argument("--count", type=int, help="judge only this many of the delivered messages")
     parser.add_argument("--judge", default=JUDGE)
     args = parser.parse_args()
 
-    messages = delivered(args.files[0])
+    delivered = [row for row in rows(args.file) if row["delivered"] is not None]
+    messages = [(canonicalize(row["original"]).text, row["delivered"]) for row in delivered]
     lost = [missing for a, b in messages if (missing := Counter(KEPT.findall(a)) - Counter(KEPT.findall(b)))]
     print(f"messages that lost a number, identifier or marker: {len(lost)} of {len(messages)}", *lost)
+
+    judged = args.file.with_suffix(".judged")
+    waiting = messages[len(rows(judged)) : args.count]
     with closing(ModelRunner()) as models:
         judge = WorkerModel(models.worker, args.judge)
-        found = models.gather(faults(judge, *message) for message in messages)
-        for pair in (pair for pairs in found for pair in pairs or ()):
-            print("  - {}\n  + {}\n    {}".format(*pair))
-        counts = Counter("too long" if pieces is None else overall(pieces) for pieces in found)
-        print(f"of {len(found)} messages:", dict(counts))
+        for start in range(0, len(waiting), BATCH):
+            found = models.gather(faults(judge, *message) for message in waiting[start : start + BATCH])
+            with judged.open("a") as file:
+                file.writelines(json.dumps(pieces) + "\n" for pieces in found)
 
-        pairs = sorted({pair for path in args.files for m in delivered(path) for pair in aligned(*m)})
-        random.Random(0).shuffle(pairs)
-        for kind, (pattern, plant) in PLANTS.items():
-            sites = [pair for pair in pairs if re.search(pattern, pair[1])][: PLANTED + 10]
-            before = models.gather(faults(judge, *pair) for pair in sites)
-            clean = [pair for pair, bad in zip(sites, before, strict=True) if bad == []][:PLANTED]
-            caught = models.gather(faults(judge, a, re.sub(pattern, plant, b, count=1)) for a, b in clean)
-            print(f"planted changes of {kind} caught: {sum(map(bool, caught))} of {len(caught)}")
+    found = [pieces and [FaultyRewrite(*piece) for piece in pieces] for pieces in rows(judged)]
+    for piece in (piece for pieces in found for piece in pieces or ()):
+        print("  - {}\n  + {}\n    {}".format(*piece))
+    counts = Counter("too long" if pieces is None else overall(pieces) for pieces in found)
+    print(f"of {len(found)} messages:", dict(counts))
 
 
 if __name__ == "__main__":
