@@ -117,13 +117,17 @@ def split(text: str, context: Context, start: int = 0, end: int | None = None, d
 
 
 def _paragraphs(text: str, start: int, end: int) -> list[Block]:
-    """Code and JSON are often sent with no fence."""
+    """Code and JSON are often sent with no fence, as a ReAct agent sends the arguments of its calls."""
     blocks = []
     for paragraph in _PARAGRAPH.finditer(text, start, end):
         content = paragraph[0].strip("\n")
         if _is_json(content) or language.is_python(content):
             blocks.append(Block("text", start, paragraph.start()))
             blocks.append(Block("json" if _is_json(content) else "exact", *paragraph.span()))
+            start = paragraph.end()
+        elif _is_json(arguments := paragraph[0].partition("Action Input:")[2]):
+            blocks.append(Block("text", start, paragraph.end() - len(arguments)))
+            blocks.append(Block("json", blocks[-1].end, paragraph.end()))
             start = paragraph.end()
     return [*blocks, Block("text", start, end)]
 

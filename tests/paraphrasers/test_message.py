@@ -136,6 +136,8 @@ def test_a_long_list_of_titles_from_the_context_is_delivered():
 def test_json_in_a_message_is_treated_as_arguments_are():
     report = '{"ok": 1.50, "note": "%s", "saved": {"path": "a.txt", "content": "%s"}}'
     assert inspect(report % (FERRY, FERRY)).delivered == report % (REWORDED, FERRY)
+    step = 'Action: Delegate work to coworker\nAction Input: {"task": "%s", "coworker": "writer"}'
+    assert inspect(step % FERRY).delivered == step % REWORDED
 
 
 def test_a_strong_writer_sees_the_context_and_may_take_no_word_from_it(monkeypatch, policy_file):
