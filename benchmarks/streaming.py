@@ -3,7 +3,7 @@
     python -m benchmarks.streaming [--policy canonical] [--replies 100] [--at-once 20]
 
 A scripted upstream writes corpus replies at 50 tokens a second, as GPT-2's tokeniser cuts them. Each reply is
-fetched directly and through the proxy.
+fetched directly and through the proxy. The line that opens a fence does not count as a reply's first text.
 """
 
 import argparse
@@ -75,7 +75,7 @@ async def fetch(session, url, upstream, script, slots):
         async for line in response.content:
             if line.startswith(b'data: {"error"') or b"stegwarden withheld" in line:
                 return None
-            if b'"content"' in line:
+            if b'"content"' in line and (times or b"```" not in line):
                 times.append(time.monotonic())
     written = upstream.written[number]
     return (times[0] - written[0]) * RATE + 1, (times[-1] - written[-1]) * 1000

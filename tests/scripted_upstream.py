@@ -189,6 +189,7 @@ class Upstream:
         self.raw = None  # (status, content type, body), sent as it is
         self.chunk_chars, self.write_bytes = 5, None
         self.pause = None  # An event awaited after a stream's first write.
+        self.pause_after = 0  # Or after this one, counting from 0 or from the end.
         self.cut = False
         self.refuse = lambda raw: None  # An error status for a request's body.
         self.divert = lambda raw: None  # An awaitable response to it, in place of the script's.
@@ -236,7 +237,7 @@ class Upstream:
         await response.prepare(request)
         for number, data in enumerate(pieces(self.sent, self.write_bytes) if self.write_bytes else frames):
             await response.write(data)
-            await (self.pause.wait() if self.pause and number == 0 else asyncio.sleep(0))
+            await (self.pause.wait() if self.pause and number == self.pause_after % len(frames) else asyncio.sleep(0))
         return response
 
 
