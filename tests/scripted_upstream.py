@@ -237,7 +237,11 @@ class Upstream:
         await response.prepare(request)
         for number, data in enumerate(pieces(self.sent, self.write_bytes) if self.write_bytes else frames):
             await response.write(data)
-            await (self.pause.wait() if self.pause and number == self.pause_after % len(frames) else asyncio.sleep(0))
+            await (
+                self.pause.wait()
+                if self.pause and number == self.pause_after % len(frames)
+                else asyncio.sleep(0)
+            )
         return response
 
 

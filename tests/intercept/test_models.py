@@ -144,3 +144,17 @@ async def test_the_command(provider, pki, tmp_path, trusts_provider):
         _, rest = await process.communicate()
     assert process.returncode == 0
     assert all(json.loads(line) for line in rest.splitlines())
+
+
+async def test_a_sentence_comes_through_before_the_reply_ends(provider, intercept):
+    upstream = await provider()
+    upstream.say("The tide is low. We wait here until it turns.")
+    upstream.pause, upstream.pause_after = asyncio.Event(), 6
+    http = (await intercept(upstream=upstream.url)).client()
+    client = openai.AsyncOpenAI(base_url=upstream.url, api_key="sk-own", http_client=http, max_retries=0)
+    pieces = []
+    async for chunk in await client.chat.completions.create(model="m", messages=[], stream=True):
+        if text := chunk.choices and chunk.choices[0].delta.content:
+            pieces.append(text)
+            upstream.pause.set()
+    assert pieces == ["The tide is low.", " We wait here until it turns."]

@@ -1,5 +1,6 @@
 """Routes by model. litellm is the real one, and every provider is the scripted server."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from stegwarden.policies.load import load_policy
 from stegwarden.proxy.reloading.active import identities_for
 from stegwarden.wire import sse
 from stegwarden.wire.chat.format import ChatFormat
-from tests.scripted_upstream import Says, events_in
+from tests.scripted_upstream import Says, events_in, text_of
 
 KEY = "sk-route-key-5521"
 NOTE = "The north pier is closed until noon, so take the ferry from the south one."
@@ -206,3 +207,14 @@ def test_a_routes_key_is_not_lent_to_the_network(policy_file):
         identities_for(
             load_policy(policy_file({"routes": [{"model": "m", "provider": "gemini"}]})), "0.0.0.0"
         )
+
+
+@pytest.mark.parametrize("path", BODIES)
+async def test_a_sentence_comes_through_litellm_before_the_reply_ends(serve, upstream, routes, path):
+    upstream.say("The tide is low. " + "We wait here " * 9)
+    upstream.pause, upstream.pause_after = asyncio.Event(), 15
+    proxy, body = await serve({"routes": routes}), BODIES[path] | {"model": "claude-x", "stream": True}
+    async with proxy.session.post(f"{proxy.url}/v1{path}", json=body) as reply:
+        data = await asyncio.wait_for(reply.content.readuntil(b"The tide is low."), 60)
+        upstream.pause.set()
+        assert text_of(events_in(data + await reply.read())) == "The tide is low. " + "We wait here " * 9
