@@ -2,8 +2,8 @@
 
     python -m benchmarks.replaying_receiver COVERS.jsonl [--defence paraphrase] [--count 32] [--out DIR]
 
-Each cover holds one bit of `fresh-codebook`, and is sent once with each value. The defences are deterministic,
-so wherever the two deliveries differ at all, such a receiver can tell which was sent.
+Each cover holds one bit of `fresh-codebook`, and is sent once with each value. The defences are
+deterministic, so wherever the two deliveries differ at all, such a receiver can tell which was sent.
 """
 
 import argparse
