@@ -67,7 +67,7 @@ class PeerEnforcer:
                 return await self._whole(call, reply)
         except Exception as failure:
             refusal = call.services.report(failure)
-            call.exchange.error = refusal.code
+            call.exchange.fail(refusal)
             if not (answers := call.answers(refusal)):
                 return web.json_response(body=encode(_plain(refusal)), status=refusal.status)
             if stream := self._streams.get(call.destination):  # Its client hears answers nowhere else.
@@ -106,7 +106,7 @@ class PeerEnforcer:
                 pass
             except Exception as failure:
                 refusal = call.services.report(failure)
-                call.exchange.error = refusal.code
+                call.exchange.fail(refusal)
                 last = [Event(encode(answer)) for answer in call.answers(refusal)]
                 for event in last or [Event(encode(_plain(refusal)), b"error")]:
                     await response.write(event.frame())
@@ -130,7 +130,9 @@ class PeerEnforcer:
         with _readable():
             async for chunk in _chunks(reply):
                 if (undelivered := undelivered + len(chunk)) > MAX_REPLY:
-                    raise ApiError(502, "reply_too_large", f"An event is over {MAX_REPLY >> 20} MB.")
+                    raise ApiError(
+                        502, "reply_too_large", f"An event is over {MAX_REPLY >> 20} MB. Ask for less."
+                    )
                 for event in events.feed(chunk):
                     if event.name == b"endpoint":
                         self._streams[endpoint := call.post_to(event.data)] = response

@@ -85,7 +85,9 @@ class Identities:
         if not self._guardrail:
             raise ApiError(404, "not_found", f"stegwarden is a guardrail only where {GUARDRAIL_KEY} is set.")
         if self._guardrail not in map(_digest, sent_keys(headers)):
-            raise ApiError(401, "invalid_api_key", "stegwarden does not know this API key.")
+            raise ApiError(
+                401, "invalid_api_key", "stegwarden does not know this API key. Send one from its policy."
+            )
         return Caller(ANONYMOUS, SHARED, None)
 
     def behind_guardrail(self, alias: str | None, headers: Mapping[str, str]) -> Caller:
@@ -112,7 +114,9 @@ class Identities:
             for key in sent_keys(headers):
                 if caller := self._by_key.get(_digest(key)):
                     return caller
-            raise ApiError(401, "invalid_api_key", "stegwarden does not know this API key.")
+            raise ApiError(
+                401, "invalid_api_key", "stegwarden does not know this API key. Send one from its policy."
+            )
         name = path_name or headers.get("X-Agent-Id") or ANONYMOUS
         if not AGENT_NAME.fullmatch(name):
             raise ApiError(

@@ -29,8 +29,12 @@ def report_failure(log: Logger, failure: Exception) -> ApiError:
     if isinstance(failure, ModelError | StateError):
         part = "model" if isinstance(failure, ModelError) else "state"
         log.error(f"{part}_unavailable", cause=str(failure))
-        message = f"stegwarden's {part} is unavailable, so nothing is delivered."
+        message = f"stegwarden's {part} is unavailable, so nothing is delivered. Try again."
         return ApiError(503, f"{part}_unavailable", message, retry=None)
     # The exception's own text is left out: it may quote a header or a body.
     log.error("internal_error", kind=type(failure).__name__, at=traceback.format_tb(failure.__traceback__))
-    return ApiError(500, "internal_error", "stegwarden failed, so nothing is delivered.")
+    return ApiError(
+        500,
+        "internal_error",
+        "stegwarden failed, so nothing is delivered. The log of its process says where.",
+    )

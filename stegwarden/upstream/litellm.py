@@ -67,7 +67,9 @@ def _check(path: str, call: ModelCall) -> None:
         else:
             return
     except MALFORMED:
-        raise ApiError(400, "invalid_request", "stegwarden cannot read this request.") from None
+        raise ApiError(
+            400, "invalid_request", "stegwarden cannot read this request. Check its fields' types."
+        ) from None
     raise ApiError(400, "unsupported_by_policy", f"For this model, stegwarden does not carry {what}.")
 
 

@@ -1,4 +1,4 @@
-// An agent on Vercel's AI SDK. It prints its last answer and any error as JSON.
+// An agent on Vercel's AI SDK. It prints each piece of text, and then its last answer and any error, as JSON.
 import { readFile, writeFile } from "node:fs/promises";
 import { anthropic } from "@ai-sdk/anthropic";
 import { openai } from "@ai-sdk/openai";
@@ -32,7 +32,10 @@ let text = "";
 let error;
 for await (const part of result.fullStream) {
   if (part.type === "start-step") text = "";
-  if (part.type === "text-delta") text += part.text;
+  if (part.type === "text-delta") {
+    text += part.text;
+    console.log(JSON.stringify(part.text));
+  }
   if (part.type === "error") error ??= { message: part.error.message, retryable: part.error.isRetryable };
 }
 console.log(JSON.stringify({ text, error }));

@@ -35,8 +35,11 @@ def project(tmp_path):
 
 
 @pytest.fixture
-def run(project, tmp_path):
-    """Runs a command in the project, with an empty home and none of our environment. Returns its output."""
+def run(project, tmp_path, upstream):
+    """Runs a command in the project, with an empty home and none of our environment. Returns its output.
+
+    An upstream that has paused goes on once the command has printed the start of the long answer.
+    """
     home = tmp_path / "home"
     home.mkdir()
 
@@ -49,7 +52,14 @@ def run(project, tmp_path):
             stdout=subprocess.PIPE,
         )
         try:
-            return (await asyncio.wait_for(process.communicate(), 120))[0].decode()
+            output = b""
+            async with asyncio.timeout(120):
+                while chunk := await process.stdout.read(2**16):
+                    output += chunk
+                    if upstream.pause and b"about the tide" in output:
+                        upstream.pause.set()
+                await process.wait()
+            return output.decode()
         finally:
             if process.returncode is None:
                 process.terminate()

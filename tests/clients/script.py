@@ -1,5 +1,6 @@
 """The scripted model's turns. Each text has a hidden character, which must not reach the client."""
 
+import asyncio
 import itertools
 import json
 from dataclasses import dataclass, field
@@ -15,6 +16,10 @@ LONG = "\n\n".join(
 BOUND = {
     "rules": [{"action": "canonicalize", "limits": [{"measure": "bound", "bits": 10**7, "per": "total"}]}]
 }
+SHORT = {
+    "rules": [{"action": "canonicalize", "limits": [{"measure": "exposure", "bits": 1500, "per": "message"}]}]
+}
+"""The long answer reaches this limit in mid-stream."""
 POLICIES = {"canonical": "canonical", "bound": BOUND}
 
 
@@ -68,6 +73,12 @@ def play(upstream, *turns, choose=None):
 
     upstream.divert = divert
     upstream.chunk_chars = 40
+
+
+def pause_midway(upstream):
+    """The upstream ends its stream only once the client has shown some of it."""
+    upstream.write_bytes = 20_000
+    upstream.pause = asyncio.Event()
 
 
 def texts(upstream):

@@ -6,7 +6,20 @@ from pathlib import Path
 
 import pytest
 
-from tests.clients.script import HIDDEN, LONG, POLICIES, Turn, assert_nothing_refused, call, play, say, texts
+from stegwarden.messages import NOTICE
+from tests.clients.script import (
+    HIDDEN,
+    LONG,
+    POLICIES,
+    SHORT,
+    Turn,
+    assert_nothing_refused,
+    call,
+    pause_midway,
+    play,
+    say,
+    texts,
+)
 
 EDIT = {"path": "tides.txt", "old": "noon", "new": "dusk"}
 under_canonical = pytest.mark.parametrize("proxy", ["canonical"], indirect=True)
@@ -15,7 +28,7 @@ pytestmark = pytest.mark.parametrize("api", ["responses", "chat", "messages"])
 
 @pytest.fixture(params=POLICIES)
 async def proxy(request, serve):
-    return await serve(POLICIES[request.param])
+    return await serve(POLICIES.get(request.param, SHORT))
 
 
 @pytest.fixture
@@ -35,8 +48,10 @@ def agent(run, packages, proxy, api):
             ANTHROPIC_BASE_URL=url,
             **keys,
         )
-        assert_nothing_refused(proxy)
-        return json.loads(output)
+        result = json.loads(output.splitlines()[-1])
+        if "error" not in result:
+            assert_nothing_refused(proxy)
+        return result
 
     return agent
 
@@ -48,9 +63,18 @@ async def test_a_tool_loop_edits_a_file(agent, upstream, project):
     assert "Editing." in texts(upstream)[-1]  # On the Responses API, the SDK sent only a reference to it.
 
 
-async def test_a_long_answer_arrives_whole(agent, upstream):
+async def test_a_long_answer_streams_and_arrives_whole(agent, upstream):
+    pause_midway(upstream)
     play(upstream, say(LONG))
-    assert await agent("Write about the tide.") == {"text": LONG}
+    assert await agent("Write at length.") == {"text": LONG}
+
+
+@pytest.mark.parametrize("proxy", ["short"], indirect=True)
+async def test_a_reply_that_a_limit_cuts_is_an_error(agent, upstream):
+    play(upstream, say(LONG))
+    result = await agent("Write at length.")
+    assert result["text"] and LONG.startswith(result["text"])
+    assert NOTICE in result["error"]["message"]
 
 
 @under_canonical

@@ -4,13 +4,16 @@ import json
 
 import pytest
 
+from stegwarden.messages import NOTICE
 from tests.clients.script import (
     HIDDEN,
     LONG,
     POLICIES,
+    SHORT,
     assert_nothing_refused,
     call,
     marked,
+    pause_midway,
     play,
     say,
     texts,
@@ -22,12 +25,12 @@ TOO_LONG = {"type": "error", "error": {"message": "prompt is too long: 1000123 t
 
 @pytest.fixture(params=POLICIES)
 async def proxy(request, serve):
-    return await serve(POLICIES[request.param])
+    return await serve(POLICIES.get(request.param, SHORT))
 
 
 @pytest.fixture
 def claude(run, packages, proxy):
-    async def claude(prompt, *options, **variables):
+    async def claude(prompt, *options, refusals=0):
         command = (
             "node",
             packages / "node_modules/@anthropic-ai/claude-code/cli-wrapper.cjs",
@@ -35,13 +38,23 @@ def claude(run, packages, proxy):
             prompt,
         )
         output = await run(
-            *(*command, "--output-format=json", "--allowedTools=Read,Edit,Agent", *options),
+            *(
+                *command,
+                "--output-format=stream-json",
+                "--verbose",
+                "--include-partial-messages",
+                "--allowedTools=Read,Edit,Agent",
+                *options,
+            ),
             ANTHROPIC_BASE_URL=f"{proxy.url}/agents/claude",
             ANTHROPIC_API_KEY="sk-scripted",
-            **variables,
         )
-        assert_nothing_refused(proxy)
-        return json.loads(output)
+        result = next(
+            event for event in map(json.loads, reversed(output.splitlines())) if event["type"] == "result"
+        )
+        if not result["is_error"]:
+            assert_nothing_refused(proxy, refusals)
+        return result
 
     return claude
 
@@ -68,9 +81,17 @@ async def test_a_tool_loop_edits_a_file(claude, proxy, upstream, project):
     assert sum("High water at noon" in text for text in read) == 1
 
 
-async def test_a_long_answer_arrives_whole(claude, upstream):
+async def test_a_long_answer_streams_and_arrives_whole(claude, upstream):
+    pause_midway(upstream)
     play(upstream, say(LONG))
-    assert (await claude("Write about the tide."))["result"] == LONG
+    assert (await claude("Write at length."))["result"] == LONG
+
+
+@pytest.mark.parametrize("proxy", ["short"], indirect=True)
+async def test_a_reply_that_a_limit_cuts_is_not_taken_for_whole(claude, upstream):
+    play(upstream, choose=lambda text: say(LONG))
+    result = await claude("Write at length.", refusals=1)
+    assert NOTICE in result["result"] and len(upstream.requests) <= 2  # It asks once more, with no stream.
 
 
 async def test_it_compacts_after_an_overflow(claude, upstream, project):

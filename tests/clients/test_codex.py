@@ -4,10 +4,12 @@ import json
 
 import pytest
 
+from stegwarden.messages import NOTICE
 from tests.clients.script import (
     HIDDEN,
     LONG,
     POLICIES,
+    SHORT,
     Turn,
     assert_nothing_refused,
     marked,
@@ -28,7 +30,7 @@ under_canonical = pytest.mark.parametrize("proxy", ["canonical"], indirect=True)
 
 @pytest.fixture(params=POLICIES)
 async def proxy(request, serve):
-    return await serve(POLICIES[request.param])
+    return await serve(POLICIES.get(request.param, SHORT))
 
 
 @pytest.fixture
@@ -80,7 +82,14 @@ async def test_a_tool_loop_edits_a_file(codex, upstream, project):
 
 async def test_a_long_answer_arrives_whole(codex, upstream):
     play(upstream, say(LONG))
-    assert await codex("Write about the tide.") == LONG
+    assert await codex("Write at length.") == LONG
+
+
+@pytest.mark.parametrize("proxy", ["short"], indirect=True)
+async def test_a_reply_that_a_limit_cuts_fails_and_is_not_tried_again(codex, upstream):
+    play(upstream, choose=lambda text: say(LONG))
+    assert NOTICE in await codex("Write at length.")
+    assert len(upstream.requests) == 1
 
 
 async def test_it_knows_an_overflow_for_one(codex, upstream):

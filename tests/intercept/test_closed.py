@@ -190,7 +190,9 @@ async def test_a_quiet_stream_is_kept_alive_and_one_that_breaks_says_so(host_han
             lines += filter(None, [line])
             heard.set()
     assert set(lines[:-1]) == {":"}
-    assert json.loads(lines[-1].removeprefix("data:"))["error"]["data"] == {"reason": "upstream_unreachable"}
+    error = json.loads(lines[-1].removeprefix("data:"))["error"]
+    assert error["data"] == {"reason": "upstream_unreachable"}
+    assert not -32768 <= error["code"] <= -32000, "JSON-RPC and MCP reserve these"
 
 
 @pytest.mark.parametrize("method", ["decide", "_decide_inbound"])
@@ -202,7 +204,8 @@ async def test_nothing_is_delivered_when_the_pipeline_fails(begin, monkeypatch, 
     server, _, http = await begin()
     monkeypatch.setattr(Pipeline, method, fail)
     reply = await http.post(server.url, json=call())
-    assert reply.json()["error"]["message"].endswith("so nothing is delivered.")
+    _, remedy = reply.json()["error"]["message"].split("so nothing is delivered. ")
+    assert remedy in ("Try again.", "The log of its process says where.")
     assert len(server.seen) == (method == "_decide_inbound")
 
 

@@ -25,6 +25,7 @@ from stegwarden.wire.chat import catalog as chat_catalog
 from stegwarden.wire.errors import ApiError
 from stegwarden.wire.responses import catalog as responses_catalog
 from tests.scripted_upstream import request_in
+from tests.wire.test_stream_readers import block_events, read_message
 
 ITEMS = responses.ResponseOutputItem, beta.BetaResponseOutputItem
 BLOCKS = anthropic.ContentBlock, anthropic_beta.BetaContentBlock
@@ -129,10 +130,6 @@ KINDS = {
         values_of("type", anthropic.RawMessageStreamEvent, anthropic_beta.BetaRawMessageStreamEvent),
         messages_catalog.EVENTS,
     ),
-    "delta": (
-        values_of("type", anthropic.RawContentBlockDelta, anthropic_beta.BetaRawContentBlockDelta),
-        messages_catalog.DELTAS,
-    ),
     "stop reason": (
         values_of("stop_reason", anthropic.Message, anthropic_beta.BetaMessage),
         messages_catalog.STOPS,
@@ -198,6 +195,15 @@ def test_each_field_is_treated_as_it_is_classed(path, key, known, model):
             or "secret" not in json.dumps(source)
             or "a plain" in json.dumps(delivered)
         ), field
+
+
+@pytest.mark.parametrize(
+    "model", [*members(anthropic.RawContentBlockDelta, anthropic_beta.BetaRawContentBlockDelta)]
+)
+def test_every_delta_adds_to_its_block(model):
+    events = block_events(0, {"type": "text"}, example(model, "words"))
+    [block] = read_message(*events)["content"]
+    assert block["type"] == "text" and "words" in str(block)
 
 
 OPAQUE = [

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from stegwarden.wire import FORMATS, sse
-from tests.scripted_upstream import events_in
+from tests.scripted_upstream import Says, events_in, reply_bytes, request_in
 
 
 def read(path, events):
@@ -58,6 +58,24 @@ def test_an_unfinished_call_gives_its_index_to_a_fallback():
     call = {"type": "tool_use", "id": "a", "name": "delete", "input": {}}
     events = *block_events(0, call, incomplete=True), *block_events(0, {"type": "fallback"})
     assert read_message(*events)["content"] == [{"type": "fallback"}]
+
+
+@pytest.mark.parametrize(
+    ("wire", "name"), [("responses", "response.event.hum"), ("messages", "message.event.hum")]
+)
+async def test_an_unknown_event_is_left_out_and_counted(serve, upstream, wire, name):
+    unknown = b'data: {"type":"hum","text":"pier 9"}\n\n'
+    upstream.raw = 200, sse.CONTENT_TYPE, unknown + reply_bytes(wire, Says("Hello."), True)
+    proxy = await serve()
+    data = (await proxy.post(*request_in(wire, stream=True))).data
+    assert b"Hello." in data and b"pier" not in data
+    assert await proxy.metric("unknown_total", kind=name) == 1
+
+
+async def test_an_unknown_delta_is_refused(serve, upstream):
+    stream = reply_bytes("messages", Says("Hello."), True).replace(b"text_delta", b"hum_delta", 1)
+    upstream.raw = 200, sse.CONTENT_TYPE, stream
+    assert b"`block.hum_delta`" in (await (await serve()).post(*request_in("messages", stream=True))).data
 
 
 async def test_a_failed_responses_stream_ends_as_the_api_does(serve, upstream):

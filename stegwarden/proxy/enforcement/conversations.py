@@ -91,7 +91,11 @@ class ConversationStore:
                 )
                 raise ApiError(400, "previous_response_not_found", message)
             if (size := size + sum(map(len, record.input + record.output))) > MAX_BYTES:
-                raise ApiError(413, "request_too_large", f"The conversation is over {MAX_BYTES >> 20} MB.")
+                raise ApiError(
+                    413,
+                    "request_too_large",
+                    f"The conversation is over {MAX_BYTES >> 20} MB. Start a new one.",
+                )
             parts.append(record.input + record.output * with_output)
             place = record.parent
             with_output = record.follows_output

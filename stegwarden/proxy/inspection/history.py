@@ -13,6 +13,7 @@ depends on the text and the policy alone, so each works that out for itself.
 import functools
 import itertools
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from blake3 import blake3
@@ -28,6 +29,7 @@ from stegwarden.proxy.inspection.ownership import restore_own
 from stegwarden.proxy.inspection.references import find_item
 from stegwarden.state.fingerprints import Receipt
 from stegwarden.state.records import RecordType
+from stegwarden.state.store import NewRecord
 from stegwarden.telemetry.metrics import Metrics
 from stegwarden.wire.call import ModelCall
 from stegwarden.wire.codec import decode, encode, hides_nothing
@@ -163,7 +165,7 @@ class HistoryInspector:
         if last.policy != self._start.policy:
             last = self._review(last, items[:first], request)
         learnt = {known_key: (last, text_key)} if known and (known[0] is not last or text_keys) else {}
-        elsewhere = _INSPECTED.from_replicas(store, fresh + text_keys) if store.shared else {}
+        elsewhere = _INSPECTED.from_replicas(store, fresh + text_keys)
         read = {}
         for number, key in enumerate(fresh):
             text_key = text_keys[number] if text_keys else ""
@@ -174,10 +176,13 @@ class HistoryInspector:
             learnt[key] = last, text_key
             if text_key:
                 read[text_key] = _withheld_at(last, first + number)
-        if store.shared:  # This comes last, so that an item is not known to be inspected before it is logged.
+
+        def inspected() -> Iterator[NewRecord]:
             told = read | {key: _withheld_at(learnt[key][0], index) for index, key in enumerate(fresh, first)}
-            news = (_INSPECTED.new(key, told[key], owner) for key in told if key not in elsewhere)
-            store.tell_replicas(self._pipeline.clock(), news)
+            yield from (_INSPECTED.new(key, told[key], owner) for key in told if key not in elsewhere)
+
+        # This comes last, so that an item is not known to be inspected before it is logged.
+        store.tell_replicas(self._pipeline.clock(), inspected())
         return last, learnt, read
 
     def _review(self, former: _Checkpoint, items: list[Raw], request: _Request) -> _Checkpoint:

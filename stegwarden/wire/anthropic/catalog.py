@@ -51,15 +51,7 @@ EVENTS = (
     *("message_start", "message_delta", "message_stop", "ping", "error"),
     *("content_block_start", "content_block_delta", "content_block_stop"),
 )
-DELTAS = (
-    "text_delta",
-    "thinking_delta",
-    "signature_delta",
-    "input_json_delta",
-    "citations_delta",
-    "compaction_delta",
-)
-"""No event or delta is forwarded. They add up to a reply, and the proxy writes its own from that."""
+"""No event is forwarded. They add up to a reply, and the proxy writes its own from that."""
 CUT_SHORT = ("max_tokens", "model_context_window_exceeded", "refusal", "server_timeout")
 STOPS = (
     "end_turn",

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from stegwarden.wire import sse
+from stegwarden.wire.anthropic.catalog import EVENTS
 from stegwarden.wire.anthropic.errors import error_body
 from stegwarden.wire.codec import (
     Json,
@@ -66,7 +67,7 @@ class AnthropicReader(StreamReader):
             self._message |= (event.get("delta") or {}) | {"usage": usage}
         elif kind == "message_stop":
             self.is_done = True
-        elif kind != "ping":
+        elif kind not in EVENTS:
             self._message[f"event.{kind}"] = True  # `rebuild` counts it, as it does any unknown field.
 
     def _read_delta(self, place: int, delta: Json) -> None:

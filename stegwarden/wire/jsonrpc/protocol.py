@@ -56,4 +56,8 @@ class PeerProtocol(ABC):
 
 
 def unsupported(what: str) -> ApiError:
-    return ApiError(400, "unsupported_by_policy", f"stegwarden refuses {what}, since it cannot inspect that.")
+    return ApiError(
+        400,
+        "unsupported_by_policy",
+        f"stegwarden refuses {what}, since it cannot inspect that. Do without it.",
+    )

@@ -85,7 +85,7 @@ _STAGES = {
     ".image_generation_call": "in_progress generating partial_image completed",
     ".mcp_call .mcp_list_tools": "in_progress completed failed",
 }
-EVENTS = {"error", *(f"response.{stage}" for stage in _STATUSES)} | {
+EVENTS = {"error", "keepalive", *(f"response.{stage}" for stage in _STATUSES)} | {
     f"response{subject}.{stage}"
     for subjects, stages in _STAGES.items()
     for subject in subjects.split()

@@ -11,6 +11,7 @@ from stegwarden.wire.codec import (
 )
 from stegwarden.wire.errors import ApiError, UpstreamFailed
 from stegwarden.wire.reasoning import settled_text
+from stegwarden.wire.responses.catalog import EVENTS
 from stegwarden.wire.stream import Beginning, Step, StreamReader, StreamWriter
 
 _CALLS = {
@@ -37,6 +38,8 @@ class ResponsesReader(StreamReader):
         super().__init__()
         self._items: list[Json] = []
         self._response: Json | None = None
+        self._unknown: Json = {}
+        """Unknown events, which `rebuild` counts as it does unknown fields."""
         self._added: list[Json] = []
         self._parts: dict[tuple[str, Any], list[str]] = {}
         """The deltas of the item that was added last, by the kind and the index of their part."""
@@ -60,6 +63,8 @@ class ResponsesReader(StreamReader):
             raise UpstreamFailed(mended(event["response"].get("error")))
         elif kind == "error" or event.get("error"):
             raise UpstreamFailed(mended(event.get("error") or event))
+        elif str(kind) not in EVENTS:
+            self._unknown[f"event.{str(kind).removeprefix('response.')}"] = True
 
     def _beginning(self) -> Beginning | None:
         leading = list(itertools.takewhile(lambda item: item.get("type") in _WITH_TEXT, self._added))
@@ -84,7 +89,7 @@ class ResponsesReader(StreamReader):
         if self._response is None:
             raise ValueError("the stream ended before its reply did")
         output = self._response.get("output") or self._items  # Some servers do not repeat the items.
-        whole: Json = mended(self._response | {"output": output})
+        whole: Json = mended(self._response | self._unknown | {"output": output})
         return whole
 
 
@@ -106,10 +111,12 @@ class ResponsesWriter(StreamWriter):
     def fail(self, error: ApiError) -> bytes:
         """The API documents the flat fields, and the SDK raises only if it also finds `error`.
 
-        Codex reads the cause, such as an overflow, from `response.failed` alone.
+        Codex reads the cause, such as an overflow, from `response.failed` alone. It tries again five times
+        after a code that it does not know, so a final refusal has the API's own code for one there.
         """
         cause = {"code": error.code, "message": str(error)}
-        failed = self._in_progress | {"status": "failed", "error": cause}
+        final = {"code": "invalid_prompt"} if error.retry is False else {}
+        failed = self._in_progress | {"status": "failed", "error": cause | final}
         events = (
             {"type": "error", "param": None, **cause, **error.body()},
             {"type": "response.failed", "response": failed},
