@@ -10,8 +10,9 @@ Channel = Literal["message", "reasoning", "tool_call", "tool_result"]
 Direction = Literal["reply", "inbound"]
 Action = Literal["pass", "canonicalize", "paraphrase", "summarize", "choose", "drop", "rederive", "block"]
 Measure = Literal["bound", "exposure", "invisible"]
-Form = Literal["prose", "json", "literal", "prompt"]
-"""`prose` is a reply's text, which may hold code and data, and `prompt` is a system or user turn."""
+Form = Literal["prose", "json", "literal", "prompt", "history"]
+"""`prose` is a reply's text, code and data included. In a request, `prompt` is a system or user turn, and
+`history` an assistant's."""
 
 ANONYMOUS = "anonymous"
 NOTICE = "[stegwarden withheld this message under the operator's policy.]"

@@ -56,7 +56,9 @@ def canonicalize(text: str, form: Form = "prose") -> Canonical:
     if form == "prose":
         return _prose(text, clean=True)
     text, findings = clean_prompt(text) if form == "prompt" else (text, [])
-    return _literal(text, findings)
+    canonical = _literal(text, findings)
+    # An assistant's turn that has strays is cleaned as a reply is, so that one of ours comes back unchanged.
+    return _prose(text, clean=True) if form == "history" and canonical.findings else canonical
 
 
 def canonicalize_message(message: Message) -> Canonical:

@@ -67,7 +67,7 @@ _RUN_OF_WORDS = regex.compile(
 )
 _SENTENCE = regex.compile(rf"\W{{0,3}}(?:\p{{Lu}}(?!\p{{Lu}}++ )|[\p{{Lo}}\d])|.*{_TERMINAL}\W{{0,3}}\Z")
 _CODE = re.compile(
-    r"[{}|\t]|  -?[\d.]++(?: |\Z)|\S {3,}\S|[A-Za-z\d\"],[A-Za-z\"]"
+    r"[{}|\t]|\d  -?[\d.]|  -?[\d.]++ ++-?[\d.]|\S {3,}\S|[A-Za-z\d\"],[A-Za-z\"]"
     r"|\A[\w.\[\]]++ *+[-+:]?=|\);|\AAction Input:"
 )
 _PLAIN_SENTENCES = re.compile(r"[A-Z][a-z]*+,? [a-z]++,? [a-z]++(?:[.,:?!]? [A-Za-z0-9][\w'-]*+)++[.:?!]?")

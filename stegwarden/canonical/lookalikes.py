@@ -48,9 +48,7 @@ _SCIENCE = _compile(r"[α-ξπ-ω]")  # Omicron is the one small Greek letter th
 _BESIDE_LETTER = _compile(r"(?<=[A-Za-z]).|.(?=[A-Za-z])")
 _INSIDE_WORD = _compile(r"(?<=[A-Za-z]{2}).(?=[A-Za-z])|(?<=[A-Za-z]).(?=[A-Za-z]{2})")
 _LATIN_STEM = _compile(r"[A-Za-z]{2,}+[^A-Za-z]{1,3}")
-_AMONG_LATIN = _compile(
-    rf"(?<=[A-Za-z][^\n]{{0,{NEIGHBOURHOOD}}})|[^\n.!?。！？]{{0,{NEIGHBOURHOOD}}}?[A-Za-z]"
-)
+_AMONG_LATIN = _compile(r"(?<=[a-z][,.:]? )|\w++,? [a-z]")
 _LATIN_AMONG_OTHERS = re.compile(r" (?:(?<=[Ά-ӿ]{2} )|(?<=[Ά-ӿ], ))([a-z]{1,4})(?= [Ά-ӿ])")
 
 

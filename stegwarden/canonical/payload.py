@@ -11,7 +11,7 @@ from stegwarden.canonical.words import MAX_PASSES
 from stegwarden.messages import MARK, Finding, Form
 
 _IN_PROMPTS = ("characters that draw nothing", "marks between words")
-"""A system or user turn keeps its spacing, its URLs and its identifiers, however much they cost."""
+"""A turn of the conversation keeps its spacing, its URLs and its identifiers, however much they cost."""
 
 
 def remove_payload(canonical: Canonical, form: Form, allowance: Allowance) -> Canonical:
@@ -31,7 +31,7 @@ def remove_payload(canonical: Canonical, form: Form, allowance: Allowance) -> Ca
         form = "literal" if form == "json" else form
     whole = as_lines(strings) if form == "json" else canonical.text
     limit = allowance.at(visible_bytes(canonical.text))
-    plain, removed, bits = _reduce(whole, limit, _IN_PROMPTS if form == "prompt" else None)
+    plain, removed, bits = _reduce(whole, limit, _IN_PROMPTS if form in ("prompt", "history") else None)
     if not removed:
         return canonical
     if form == "json":

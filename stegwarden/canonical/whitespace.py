@@ -84,7 +84,7 @@ def _price_line_ends(tally: Tally, text: str, start: int, rendered: bool) -> Non
 def _price_trail(tally: Tally, text: str, place: int, trail: str, continues: bool) -> None:
     """Tables end in empty cells, comments in a space, and two spaces break a line of Markdown."""
     body = line_before(text, place).lstrip()
-    context = body if len(body) <= 2 else (continues, body.count("\t"), body[-1] in ":=,")
+    context = body if len(body) <= 2 else (continues, body.count("\t"), _shape(body[-1]))
     bits = {"": 2, " ": 1, "  ": 3}.get(trail) or 3 + run_bits(trail, BLANKS)
     tally.observe(TRAILING, place, context, trail, "", bits, (place + len(trail), "") if trail else None)
 
@@ -102,6 +102,10 @@ def _price_blank_line(tally: Tally, text: str, place: int, trail: str) -> None:
         spelling = next((name for name, indent in habits.items() if indent == trail), trail)
     bits = 2 if spelling in habits else 2 + run_bits(trail, BLANKS)
     tally.observe(BLANK_LINES, place, None, spelling, "", bits, (place + len(trail), "") if trail else None)
+
+
+def _shape(character: str) -> str:
+    return "0" if character.isdigit() else "a" if character.isalpha() else character
 
 
 def _indent(line: str) -> str:
@@ -153,7 +157,9 @@ def _price_columns(tally: Tally, text: str, start: int) -> None:
         if "\t" in found[0] or (end // 8 > column // 8 and end - column > 2):
             spelling, bits = _spelling(found[0])
             edit = (found.end(), " " * (end - column)) if "\t" in found[0] else None
-            tally.observe(COLUMNS, found.start(), None, spelling, "spaces", bits, edit)
+            tally.observe(
+                COLUMNS, found.start(), _shape(text[found.end()]) in "a0_", spelling, "spaces", bits, edit
+            )
 
 
 def _price_word_gaps(tally: Tally, text: str, start: int, tabs: bool) -> None:

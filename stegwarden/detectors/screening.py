@@ -44,7 +44,7 @@ class DetectorRunner:
 
     def run_text_detectors(self, message: Message) -> Screened:
         """Canonical form, and the detectors that need no model."""
-        form = "prose" if message.form == "prompt" else message.read_as
+        form = "prose" if message.form in ("prompt", "history") else message.read_as
         canonical = canonicalize_message(message)
         # Data keeps its hidden characters, which must not break up what a detector looks for.
         text = HIDDEN.sub("", canonical.text) if canonical.findings else canonical.text

@@ -51,7 +51,7 @@ class HistoryItem(TurnTexts, ABC):
 
     @property
     def text_form(self) -> Form | None:
-        return None if self.is_reply else "prompt"
+        return "history" if self.is_reply else "prompt"
 
     @property
     def is_unsendable(self) -> bool:

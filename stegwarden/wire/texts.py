@@ -63,12 +63,13 @@ class TurnTexts:
 
     def add(self, holder: Any, key: Any, channel: Channel, label: str = "", form: Form | None = None) -> None:
         if text := _string(holder[key]):
+            form = form or (self.text_form if channel == "reasoning" else None)
             message = Message(self._count(text), channel, self.agent, self.context, label, form)
             self.fields.append(TextField(holder, key, [message]))
 
     def add_signed(self, holder: Json, key: str, among: list[Json], channel: Channel = "reasoning") -> None:
         if text := _string(holder[key]):
-            message = Message(self._count(text), channel, self.agent, signed=True)
+            message = Message(self._count(text), channel, self.agent, form=self.text_form, signed=True)
             self.fields.append(TextField(holder, key, [message], among))
 
     def add_content(self, holder: Any, key: Any, structured: bool = False) -> None:

@@ -5,7 +5,9 @@ import statistics
 import pytest
 
 from benchmarks import corpus as corpus_files
+from stegwarden.canonical.allowance import Allowance
 from stegwarden.canonical.form import canonicalize
+from stegwarden.canonical.payload import remove_payload
 from stegwarden.canonical.prose import BOUNDARY, ProseStream
 
 AWKWARD = [
@@ -88,13 +90,26 @@ def test_the_corpus_streams_as_it_is_read_whole(corpus):
             assert_streams_as_it_is_read_whole(row["text"], (5,))
 
 
-@pytest.mark.parametrize("form", ["prose", "prompt", "literal", "json"])
+@pytest.mark.parametrize("form", ["prose", "prompt", "history", "literal", "json"])
 def test_a_second_pass_changes_nothing(form):
     generator = random.Random(1)
     for _ in range(3000):
         once = canonicalize("".join(generator.choices(AWKWARD, k=generator.randint(0, 12))), form)
         twice = canonicalize(once.text, form)
-        assert (twice.text, twice.bits) == (once.text, once.bits)
+        assert twice.text == once.text
+        assert (
+            twice.bits == once.bits or form == "history"
+        )  # With its strays gone, it is not read as Markdown.
+
+
+def test_a_delivered_reply_comes_back_in_a_history_unchanged():
+    generator = random.Random(2)
+    for _ in range(3000):
+        reply = canonicalize("".join(generator.choices(AWKWARD, k=generator.randint(0, 12))))
+        if Allowance().covers(reply.bits, reply.text):
+            assert (
+                remove_payload(canonicalize(reply.text, "history"), "history", Allowance()).text == reply.text
+            )
 
 
 def test_a_sentence_goes_out_before_its_line_ends():

@@ -17,4 +17,6 @@ ENCODERS: dict[str, Encoder] = {
     "selectors": _after_each_word((*range(0xFE00, 0xFE10), *range(0xE0100, 0xE01F0))),
     "look-alikes": Substitution(list(zip("aceijopsxy", "асеіјорѕху", strict=True))),
     "spacing": Substitution([(" ", "  ", "\u00a0", "\u2009")], r"(?<=\S){}(?=\S)"),
+    # So few that they fit the default allowance of invisible bits.
+    "few-marks": Substitution([(" ", "\u200b ")], r"(?<=\A(?:\S+ ){0,11}\S*[\p{L}\p{N}]){}"),
 }

@@ -14,7 +14,7 @@ def user(text):
 
 async def test_an_agent_that_reads_and_edits_a_file_loses_nothing(serve, upstream, route, stream):
     proxy = await serve()
-    arguments = {"new": "all:\r\n", "old": FILE}
+    arguments = {"new": "all:\r\n", "old": FILE[1:]}
     upstream.say(calls=[("edit", json.dumps(arguments))])
     result = (
         {"role": "tool", "content": FILE}
