@@ -2,7 +2,9 @@
 
 from typing import get_args
 
-from stegwarden.messages import Channel
+from msgspec import structs
+
+from stegwarden.messages import Channel, Message
 from stegwarden.policies.rules import Rule
 from stegwarden.policies.schema import Policy
 
@@ -47,7 +49,7 @@ def _is_limited(rules: list[Rule], channel: Channel) -> bool:
     return False
 
 
-def hold_reason(policy: Policy, rule: Rule) -> str | None:
+def hold_reason(policy: Policy, rule: Rule, agent: str = "") -> str | None:
     """Why the replies that could meet this rule are held until they are whole, if they are."""
     match = rule.match
     if rule.shadow or match.direction != "reply":
@@ -60,10 +62,18 @@ def hold_reason(policy: Policy, rule: Rule) -> str | None:
         return "a finding may come late in the reply"
     if policy.models.meter and any(limit.measure == "bound" for limit in rule.limits):
         return "the model meter prices whole messages"
-    if (
-        "reasoning" in match.channel
-        and "message" not in match.channel
-        and (rule.action != "pass" or rule.limits)
-    ):
-        return "a late </think> would turn the text before it into reasoning"
+    if ("reasoning" in match.channel) != ("message" in match.channel):
+        for name in [agent] if agent else match.agent or [""]:
+            if _is_stricter_with_reasoning(policy, Message("", agent=name, alarmed=match.gap_alarm)):
+                return "a late </think> would turn the text before it into reasoning"
     return None
+
+
+def _is_stricter_with_reasoning(policy: Policy, message: Message) -> bool:
+    plain = policy.rule_for(message, "reply")
+    tagged = policy.rule_for(structs.replace(message, channel="reasoning", inline=True), "reply")
+    return (tagged.action, tagged.thorough, len(tagged.limits)) != (
+        plain.action,
+        plain.thorough,
+        len(plain.limits),
+    )

@@ -149,7 +149,7 @@ class Inspector:
         agent = asked.call.agent
         alarmed = self._pairs.marked(agent, [Message("")])[0].alarmed
         rules = (rule for rule in policy.reply_rules(agent) if alarmed or not rule.match.gap_alarm)
-        return not any(hold_reason(policy, rule) for rule in rules)
+        return not any(hold_reason(policy, rule, agent) for rule in rules)
 
     async def decide_beginning(
         self, asked: ModelExchange, streamed: StreamedChoice, turn: TurnTexts, is_open: bool

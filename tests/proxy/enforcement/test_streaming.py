@@ -235,6 +235,7 @@ HOLDING = {
     "a block": {"match": {"tool": "f"}, "action": "block"},
     "a finding": {"match": {"finding": "zero_width"}, "action": "block"},
     "a closing tag": {"match": {"channel": "reasoning"}, "action": "drop"},
+    "a closing tag and a limit": {"match": {"channel": "reasoning"}} | bound(200)["rules"][0],
 }
 
 
@@ -280,3 +281,11 @@ async def test_the_pieces_of_a_long_reply_are_few(serve, upstream):
     upstream.chunk_chars = 1000
     events = await streamed(await serve(), "chat")
     assert text_of(events) == "Go.\n" * 50_000 and len(events) < 1200
+
+
+@pytest.mark.parametrize(("channel", "holds"), [("message", 1), ("reasoning", 0)])
+def test_only_rules_that_are_stricter_with_reasoning_hold_for_a_closing_tag(
+    policy_file, capsys, channel, holds
+):
+    main(["policy", "check", str(policy_file({"rules": {"match": {"channel": channel}, "action": "pass"}}))])
+    assert capsys.readouterr().out.count("a late </think>") == holds
