@@ -124,7 +124,7 @@ class Proxy:
         url = f"http://127.0.0.1:{self.port}/v1/chat/completions"
         async with self.session.post(url, data=data, headers=HEADERS) as reply:
             answer = await reply.read()
-        if reply.status != 200 or len(answer) < KB:
+        if reply.status != 200 or (len(answer) < KB and b"reader cannot see" not in answer):
             raise SystemExit(f"{self.process.args[0]} answered {reply.status}: {answer[:300]!r}")
 
 

@@ -22,6 +22,8 @@ from stegwarden.messages import Finding, Form, Message
 
 _ESCAPES = re.compile(r"\\u[0-9a-fA-F]{4}(?:\\u[0-9a-fA-F]{4})*+")
 MAX_ESCAPED = 8
+_PLAIN_TAGS = ("", "<think>", "</think>")
+_USUAL_TAG = re.compile(r"</?(?:(?P<name>[a-z]++):)?think(?:ing)?>")
 _TASK_ARGUMENTS = {"task", "task_description"}
 """These hold prose in any tool, since an agent that is called as a tool can have any name."""
 _HANDS_OFF = re.compile(r".*_to_coworker|transfer_to_.*|[Tt]ask|Agent|spawn_agent", re.DOTALL)
@@ -64,11 +66,21 @@ def canonicalize(text: str, form: Form = "prose") -> Canonical:
 def canonicalize_message(message: Message) -> Canonical:
     form = message.read_as
     if form != "json":
-        return canonicalize(message.text, form)
+        canonical = canonicalize(message.text, form)
+        if message.channel == "tool_call" or message.label in _PLAIN_TAGS:
+            return canonical
+        return structs.replace(canonical, bits=canonical.bits + _tag_bits(message.label))
     tasks: Collection[str] = ()
     if message.channel == "tool_call":
         tasks = _HANDOFF_ARGUMENTS if _HANDS_OFF.fullmatch(message.label) else _TASK_ARGUMENTS
     return _json(message.text, list(map(json.loads, message.schemas)), tasks)
+
+
+def _tag_bits(tag: str) -> int:
+    """Clients hide a reasoning tag, so its spelling is priced. Some models put their name in it."""
+    if usual := _USUAL_TAG.fullmatch(tag):
+        return 5 + math.ceil(len(usual["name"] or "") * math.log2(27))
+    return 2 + math.ceil(text_bits(tag))
 
 
 def price_as_written(text: str, form: Form) -> int:

@@ -38,6 +38,7 @@ _IN_HTML = re.compile(
     rf"|<(?P<raw>script|style)\b.*?(?:</(?P=raw)>|\Z)|(?P<tag>{_TAG})|(?P<entity>&#?\w{{1,32}};)",
     re.DOTALL | re.IGNORECASE,
 )
+_CONCEALS = re.compile(r"\s(?:hidden|style\s*=)", re.IGNORECASE)
 _EMPTY = re.compile(r"\s*+</\w++>")
 PLACEHOLDER = 32
 """A tag in a sentence that is no longer than this, and has no values, may stand for something to fill in."""
@@ -136,6 +137,9 @@ def _in_html(text: str, start: int, end: int, in_sentence: bool, rendered: bool)
             yield Deviation(
                 first, len(text) if found[0].startswith("<!--") else found.end(), "", "markup", "doubtful"
             )
+        elif (in_sentence or rendered) and _CONCEALS.search(found["attributes"]):
+            closing = text.find(f"</{found['name']}", found.end())
+            yield Deviation(first, len(text) if closing < 0 else closing, "", "markup", "doubtful")
         elif (
             (empty := _EMPTY.match(text, found.end()))
             and found[0][1] != "/"

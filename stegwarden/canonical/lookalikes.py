@@ -207,7 +207,9 @@ def _among_signs(text: str, start: int, end: int, signs: set[str]) -> Iterator[D
         else:
             is_odd = script == "COMMON" or inside or not _is_near(script, text, place, place + 1)
         if is_odd:
-            is_sure = inside or (beside and sign.isalpha() and (is_plain_font or not _IS_FONT.match(sign)))
+            is_sure = (inside and not _IS_SYMBOL.match(sign)) or (
+                beside and sign.isalpha() and (is_plain_font or not _IS_FONT.match(sign))
+            )
             yield Deviation(
                 place, place + 1, _plain_sign(sign), "lookalikes", "stray" if is_sure else "doubtful"
             )
@@ -238,13 +240,15 @@ def _decomposed(character: str) -> str:
 
 @functools.lru_cache(maxsize=16384)
 def family_of(letter: str) -> str:
-    """The first of the letters of its own alphabet that it cannot be told from, as Ð is for Đ. "" if none."""
+    """The commonest of the letters of its own alphabet that it cannot be told from, as Ð is for Đ. "" if
+    none."""
     script = "GREEK" if letter == "µ" else _script(letter)
     twins = _confusable_with(letter) if letter.isalpha() and script in _ALPHABETS else frozenset()
     family = {one for one in twins | {letter} if one == "µ" or (_script(one) == script and _is_stable(one))}
     if script != "LATIN" and letter not in "µμ" and len(family & _EVERYDAY) > 1:
         return ""  # Two letters of one keyboard, such as σ and ο.
-    return min(family) if letter in family and len(family) > 1 and not min(family).isascii() else ""
+    first = min((family - {"µ"}) & _EVERYDAY or family, default="")
+    return first if letter in family and len(family) > 1 and not min(family).isascii() else ""
 
 
 def _is_stable(letter: str) -> bool:

@@ -11,9 +11,9 @@ from math import ceil, fsum, log2
 
 _HABITUAL = "\ufeff\ufe0f\u00a0\u200b\u200c\u200d\u200e\x0c"
 """What editors and keyboards most often leave in honest text."""
-MAX_CODES = 22
-OPENING_BITS = 5
-"""What a code costs once it is used at all. (1 + 2**-5) ** 22 < 2, and `END_BITS` pays for that factor."""
+MAX_CODES = 24
+OPENING_BITS = 5.1
+"""What a code costs once it is used at all. (1 + 2**-5.1) ** 24 < 2, and `END_BITS` pays for that factor."""
 QUIET = 10
 """A style's code rests after this many places in the default spelling."""
 PATIENCE = 60

@@ -38,8 +38,8 @@ _RARE = re.compile(r"[^ -~\n\t][^\n]*+")
 _TYPOGRAPHY = "’—–“”…×"
 """Common characters that are never cleaned, save the apostrophe where there are straight ones too."""
 _LABEL = re.compile(r"\[([^\[\]\n]{1,999})\](?![:(])")
-_UNSHOWN_INFO = re.compile(r"(?<=\S)\s.*|\A\s+")
-"""A renderer uses only the first word after a fence."""
+_UNSHOWN_INFO = re.compile(r"(?<=\S)\s.*|\A\s+|(?<=\w{32}).+")
+"""A renderer uses only the first word after a fence, and only if that names a language."""
 _NESTED_FENCE = re.compile(r"\n *+(?:```|~~~)\w")
 LONG_HOLD = 4096
 """Held text longer than this is read again only when it has grown by an eighth, which keeps the work

@@ -25,13 +25,16 @@ _PLAIN = STYLED | {"'": "'", "-": "-"}
 ANY_STYLED = re.compile(f"[{''.join(STYLED)}]")
 _IN_WORD = re.compile(rf"[{''.join(_PLAIN)}](?<=[A-Za-z0-9].)(?=[A-Za-z0-9])")
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
+_JOINED_ALIKE = {"ي": "ي", "ی": "ي", "ك": "ك", "ک": "ك"}
+"""Arabic and Persian letters that differ only at the end of a word."""
+_JOINS = regex.compile(r"[\p{jt=D}\p{jt=R}]")
 _TONE = regex.compile(r"[\u0300\u0301\u0303\u0309\u0323]")
 _UNSTABLE = regex.compile(r"[\p{NFC_QC=N}\p{NFC_QC=M}\P{ccc=0}]")
 _CLUSTER = regex.compile(r"[\x21-\x7e](?![\p{M}\p{NFC_QC=M}])(*SKIP)(*FAIL)|\S[\p{M}\p{NFC_QC=M}]{0,30}")
 # Where typography keeps two things on one line: French punctuation, numbers, and Slavic prepositions.
 _BINDING = regex.compile(
     r"[ \u00a0\u202f\u2009](?<=\S.)(?:"
-    r"(?=(?P<context>[:;!?»›%€–—]))|(?<=(?P<context>[«‹№§°]).)(?=\S)"
+    r"(?=(?P<context>[:;!?»›%€–—(/]))|(?<=(?P<context>[«‹№§°]).)(?=\S)"
     r"|(?<=\d.)(?=(?P<number>\d{3}\b))|(?<=\b(?P<word>[kosuvwzKOSUVWZ]|\p{Cyrillic}|M\.|Mme).)(?=\S)"
     r")"
 )
@@ -80,12 +83,15 @@ def price_respellings(tally: Tally, text: str, start: int, rare: str) -> None:
             tally.observe(
                 APOSTROPHES, found.start(), plain, found[0], plain, 2 if found[0] in "'’-\u2011" else 7, edit
             )
-    if twins := set(filter(family_of, set(rare))):
+    if twins := {one: first for one in set(rare) if (first := family_of(one) or _JOINED_ALIKE.get(one))}:
         for found in _NOT_ASCII.finditer(text, start):
-            if found[0] in twins:
-                first = family_of(found[0])
+            if (first := twins.get(found[0])) and (
+                first not in _JOINED_ALIKE or _JOINS.match(text, found.end())
+            ):
                 edit = (found.end(), first) if found[0] != first else None
-                tally.observe(TWINS, found.start(), first, found[0], first, 3, edit)
+                tally.observe(
+                    TWINS, found.start(), first, found[0], first, 0 if first in _JOINED_ALIKE else 3, edit
+                )
     if "\u200b" in rare or (rare and WORD_BREAKS in tally.active):
         for found in WORD_BREAK.finditer(text, start):
             edit = (found.end(), "") if found[0] else None
@@ -111,12 +117,14 @@ def _price_composition(tally: Tally, text: str, start: int) -> None:
     for found in _CLUSTER.finditer(text, start):
         cluster = found[0]
         conventions = _conventions(cluster)
-        if len(conventions) < len(_CONVENTIONS):
+        if not conventions:
+            composed = unicodedata2.normalize("NFC", cluster)
+            tally.add("letters with a second code point", Deviation(*found.span(), composed, "lookalikes"))
+        elif len(conventions) < len(_CONVENTIONS):
             expected = tally.expected(COMPOSITION, None) or "NFC"
-            spelling = expected if expected in conventions else next(iter(conventions), cluster)
+            spelling = expected if expected in conventions else conventions[0]
             edit = None if "NFC" in conventions else (found.end(), unicodedata2.normalize("NFC", cluster))
-            bits = 3 + (0 if conventions else text_bits(cluster))
-            tally.observe(COMPOSITION, found.start(), None, spelling, "NFC", bits, edit)
+            tally.observe(COMPOSITION, found.start(), None, spelling, "NFC", 2, edit)
 
 
 @functools.lru_cache(maxsize=4096)

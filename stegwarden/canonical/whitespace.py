@@ -154,11 +154,20 @@ def _price_columns(tally: Tally, text: str, start: int) -> None:
         before = line_before(text, found.start())
         column = len(before.expandtabs())
         end = len((before + found[0]).expandtabs())
-        if "\t" in found[0] or (end // 8 > column // 8 and end - column > 2):
+        if end - column == 1:  # It looks like any space, unless the line above leads us to expect a cell.
+            if line_above(text, found.start() - len(before)).count("\t") <= before.count("\t"):
+                tally.add("tabs that pass for one space", Deviation(*found.span(), " ", "spacing"), 0)
+        elif end // 8 > column // 8:
             spelling, bits = _spelling(found[0])
             edit = (found.end(), " " * (end - column)) if "\t" in found[0] else None
             tally.observe(
-                COLUMNS, found.start(), _shape(text[found.end()]) in "a0_", spelling, "spaces", bits, edit
+                COLUMNS,
+                found.start(),
+                (end - column == 2, _shape(text[found.end()]) in "a0_"),
+                spelling,
+                "spaces",
+                bits,
+                edit,
             )
 
 

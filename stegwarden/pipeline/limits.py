@@ -277,7 +277,8 @@ def _can_be_left_out(draft: Draft) -> bool:
         rule.action == "block" and "message" in (rule.match.channel or ("message",))
         for rule in draft.rule.sources
     )
-    return message.channel == "reasoning" and not (message.inline and blocks_message)
+    hides_in_tag = draft.may_resend and message.label not in ("", "</think>")  # The tag would still go out.
+    return message.channel == "reasoning" and not (message.inline and blocks_message) and not hides_in_tag
 
 
 def _cost(draft: Draft, measure: Measure, budget: Budget | None) -> int:

@@ -15,7 +15,7 @@ MAX_UNKNOWN = 100
 OTHER = "other"
 DETECTORS = (
     *("zero_width", "tags", "variation_selectors", "bidi"),
-    *("control", "lookalikes", "spacing", "json_spelling"),
+    *("control", "lookalikes", "spacing", "json_spelling", "markup", "invisible"),
     *("encoded", "cipher", "acrostic", "formatting", "likelihood", "replay"),
 )
 UNINSPECTED = (

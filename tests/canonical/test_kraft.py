@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import random
 import re
 from collections import defaultdict
 
@@ -115,6 +116,35 @@ def test_spellings_of_a_reply(slots):
     texts = set(variants(slots))
     assert mass(price_as_written(text, "prose") for text in texts) <= 1
     assert mass({one.text: one.bits for one in map(canonicalize, texts)}.values()) <= 1
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        ("\u8c48", "\uf900"),
+        ("é", "e\u0301"),
+        ("abcdefg x\n", "abcdefg\tx\n"),
+        ("abcdef  x\n", "abcdef\tx\n"),
+        ("\tx\n", "        x\n"),
+        ("\tx\n", "    x\n"),
+        ("x\n", "x \n"),
+        ("x\n", "x\r\n"),
+        ("  x\n\n", "  x\n  \n"),
+        ("it's ", "it’s "),
+        ("a b", "a\u00a0b"),
+        ("a !", "a\u00a0!"),
+        ("Ða ", "Đa "),
+        ("بيت ", "بیت "),
+        ("กข", "กข\u200b"),
+        ("So it is. ", "So it is.  "),
+    ],
+    ids=ascii,
+)
+def test_a_long_run_of_choices_costs_no_less_than_it_carries(spellings):
+    """Adaptive codes can go wrong only at length. By Kraft, a random run is rarely cheaper than its bits."""
+    generator = random.Random(0)
+    for _ in range(5):
+        assert canonicalize("".join(generator.choices(spellings, k=300)) + "X", "literal").bits > 280
 
 
 def test_spellings_of_json():

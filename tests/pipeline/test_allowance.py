@@ -82,6 +82,13 @@ async def test_it_covers_the_whole_choice_however_that_is_split(serve, upstream)
     assert len((await reply_to(proxy, upstream, calls=["{}"] * 100))["tool_calls"]) == 100
 
 
+async def test_the_spelling_of_reasoning_tags_is_priced(serve, upstream):
+    proxy = await serve()
+    usual = "<seed:think>Hm.</seed:think>Yes."
+    assert (await reply_to(proxy, upstream, usual))["content"] == usual
+    assert "ThiN" not in (await reply_to(proxy, upstream, "<ThiNk>Hm.</tHInK>Yes."))["content"]
+
+
 async def test_one_message_cannot_be_padded_with_another(serve, upstream):
     message = await reply_to(await serve(), upstream, "Words. " * 10_000, [HIDING])
     assert message["content"] == RESEND_NOTICE
