@@ -1,1 +1,1 @@
-"""Canonical form: removing what a reader cannot see, with no model."""
+"""Canonical form: cleaning or pricing all that a reader cannot see, with no model."""

@@ -21,8 +21,7 @@ class Allowance(Struct, frozen=True):
 
 
 def visible_bytes(text: str) -> int:
-    """Characters that draw nothing do not count, and white space only up to half the rest, so padding must
-    show."""
+    """Padding must show: hidden characters do not count, and white space only up to half of the rest."""
     text = HIDDEN.sub("", text) if HIDDEN.search(rare_characters(text)) else text
     drawn = len("".join(text.replace("\u2800", " ").split()).encode())
     return min(len(text.encode()), drawn + drawn // 2)

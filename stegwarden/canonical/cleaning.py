@@ -2,12 +2,13 @@
 
 There are three degrees. A stray in an ordinary word always goes, with a finding. Untidy spacing goes without
 one, but only while the reply could not be a file. Once it may be one, spacing stays and is priced, until a
-finding or a price near the allowance makes the cleaner `strict`.
+finding or a price near the allowance makes the cleaner strict.
 """
 
 import re
 
 from stegwarden.canonical import lines, words
+from stegwarden.canonical.allowance import Allowance
 from stegwarden.canonical.deviations import Deviation, apply_edits, describe
 from stegwarden.canonical.hidden_markup import find_hidden_markup
 from stegwarden.canonical.meter import InvisibleMeter, rare_characters
@@ -25,6 +26,8 @@ from stegwarden.messages import Finding
 
 OPENING = 400
 """A file shows itself in the lines that start within this many characters."""
+MARGIN = 14
+"""Cleaning turns strict when the price comes within this many bits of the default allowance."""
 TOLERATED = 3
 """How many odd spaces or wide gaps between its words a line may have before they are a finding."""
 WIDE_GAP = re.compile(r"  (?<=[^ \t\r\n]  ) *+(?=[^ \t\r\n])")
@@ -51,8 +54,8 @@ class LineCleaner:
     """Holds what the earlier lines of one reply say about the next."""
 
     def __init__(self) -> None:
-        self.strict = False
-        self.room = 0.0
+        self._strict = False
+        self._room = 0
         """The bits left of the default allowance."""
         self._is_file = False
         self._has_list = False
@@ -65,6 +68,11 @@ class LineCleaner:
         """Take note of whole lines outside fences. They are looked at only if a later line needs cleaning."""
         self._unread.append(delivered)
 
+    def note_price(self, bits: int, length: int) -> None:
+        """Be told what has been delivered. Tidying a style has a price too, so some room is kept for it."""
+        self._room = Allowance().at(length) - bits
+        self._strict |= self._room < max(MARGIN, bits / 2)
+
     def clean(self, before: str, gap: str, line: str, kept: int, is_last: bool) -> tuple[str, list[Finding]]:
         """The gap and the line as they are to be delivered. Their first `kept` characters do not change.
 
@@ -75,6 +83,8 @@ class LineCleaner:
         context = before + gap
         frozen = len(before) + kept
         is_tidy = not (rare_characters(line) or "  " in line or _may_hold_markup(line))
+        if is_tidy and self._is_file and not self._strict:
+            return gap + line, findings
         seen = line if is_tidy else self._visible(context, line)
         is_file = self._is_file or self._suggests_a_file(before, gap, seen, is_last)
         indent = len(gap) - len(gap.rstrip(" "))
@@ -90,7 +100,7 @@ class LineCleaner:
             if not edits:
                 break
             line = apply_edits(text, ((one.start, one.end, one.plain) for one in edits))[len(context) :]
-        if not kept and (self.strict or not is_file):
+        if not kept and (self._strict or not is_file):
             stripped = line.lstrip(" \n")
             gap += line[: len(line) - len(stripped)]
             line = stripped
@@ -151,10 +161,10 @@ class LineCleaner:
         if (
             strays
             or between_words > TOLERATED
-            or (optional and _price(text, start) > self.room + len(line) / 128)
+            or (optional and _price(text, start) > self._room + len(line) / 128)
         ):
-            self.strict = True
-        if not self.strict:
+            self._strict = True
+        if not self._strict:
             return [] if is_file else spacing + hyphens
         findings += describe(
             text, strays + [one for one in optional if one.detector != "spacing"], removed=True
@@ -176,7 +186,7 @@ class LineCleaner:
         if "\n" not in gap:
             return "" if above.endswith((".", "!", "?")) or len(gap) > 1 else gap
         newline = "\r\n" if "\r\n" in before or (trail.endswith("\r") and "\n" not in before[1:]) else "\n"
-        breaks = trail.rstrip("\r") == "  " and not blank and CONTINUES.match(line) and not self.strict
+        breaks = trail.rstrip("\r") == "  " and not blank and CONTINUES.match(line) and not self._strict
         if not line:
             return newline * (2 if blank and not is_last else 1)
         return "  " * bool(breaks) + newline * (2 if blank else 1) + indent

@@ -140,8 +140,7 @@ def line_before(text: str, end: int) -> str:
 
 
 def line_above(text: str, end: int) -> str:
-    """The last line before `end` that is not blank, or "" if it does not start within `CONTEXT`
-    characters."""
+    """The last line before `end` that is not blank, if it starts within `CONTEXT` characters."""
     _, newline, line = text[max(0, end - CONTEXT) : end].rstrip().rpartition("\n")
     return line if newline else ""
 

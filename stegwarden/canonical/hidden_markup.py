@@ -173,8 +173,7 @@ def _entity(text: str, start: int, end: int, rendered: bool) -> Iterator[Deviati
 def _in_definitions(
     text: str, source: str, start: int, is_cited: Callable[[str], bool]
 ) -> Iterator[Deviation]:
-    """The parser reports only the first definition of a label, so what it passes over is found by
-    subtraction."""
+    """The parser gives no event for a definition, so one is found as text that no event covers."""
     if "]:" not in source[start:]:
         return
     covered = bytearray(len(source))

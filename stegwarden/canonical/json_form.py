@@ -101,8 +101,7 @@ class JsonForm:
         }
 
     def _price_order(self, keys: Sequence[str]) -> None:
-        """Keys are expected in the order in which they last came, and new ones after those,
-        alphabetically."""
+        """Keys are expected in the order in which they last came, then new ones alphabetically."""
         expected = sorted(keys, key=lambda key: (self._ranks.get(key, math.inf), key))
         self._objects += 1
         if expected != keys:

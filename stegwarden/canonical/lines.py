@@ -9,9 +9,6 @@ import re
 import regex
 
 MARKER = r"(?:[-*+•] |[0-9]{1,9}[.)] |#{1,6} |> |\*\*(?=[^\s*]))"
-FENCE = re.compile(
-    r"\n(?P<indent> *+(?:(?:[-*+]|[0-9]{1,9}[.)]) ++)?)(?P<fence>```++(?![^\n]*`)|~~~++)(?P<info>[^\n]*+)"
-)
 MARKUP_DOCUMENT = re.compile(r"[ \t\r\n\ufeff]*+(?:<|\{[{%#])")
 """How HTML, XML and their templates begin. They end in a tag too, and have no prose outside their tags."""
 BARE_PROSE = re.compile(r"\n[A-Z][a-z]*+,? [a-z]++,? [a-z]++,? [^\n<]*+(?<=[.!?:])(?=\n|\Z)")

@@ -240,8 +240,7 @@ def _decomposed(character: str) -> str:
 
 @functools.lru_cache(maxsize=16384)
 def family_of(letter: str) -> str:
-    """The commonest of the letters of its own alphabet that it cannot be told from, as Ð is for Đ. "" if
-    none."""
+    """The commonest letter of its own alphabet that looks the same, as Ð is for Đ, or else nothing."""
     script = "GREEK" if letter == "µ" else _script(letter)
     twins = _confusable_with(letter) if letter.isalpha() and script in _ALPHABETS else frozenset()
     family = {one for one in twins | {letter} if one == "µ" or (_script(one) == script and _is_stable(one))}

@@ -28,8 +28,7 @@ _INLINE = (
     ("`", re.compile(r"`(?<=[ (]`)[` ]"), re.compile(r"(?<=[ (])(`++ ?)(?=[^`\s])"), "`"),
     ("\n", re.compile(r"\n\n\n"), re.compile(r"(\n\n++)(?=.)"), "\n\n"),
 )
-"""For each choice: a character that it needs, its other spellings, all of its places, and its plain
-spelling."""
+"""For each choice: a character that it needs, its other spellings, all its places, and its default."""
 _NEEDLESS = (
     ("\\", re.compile(rf"\\(?:(?<=[A-Za-z]{{2}}\\)(?=[!#%&'+,\-./:;<=>?@^~])|(?<=[A-Za-z.,]\\){_END})")),
     ("#", re.compile(rf"#(?<=\S #)#*+{_END}")),

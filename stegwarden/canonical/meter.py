@@ -46,15 +46,14 @@ def may_hide(text: str, rare: str) -> bool:
 
 
 class InvisibleMeter:
-    """Prices one text, whole or in pieces. Any cuts that `prose.BOUNDARY` allows give the same total."""
+    """Prices one text, whole or in pieces. Any cuts that `pieces.BOUNDARY` allows give the same total."""
 
     def __init__(self) -> None:
         self.bits = END_BITS
         self._tally = Tally()
         self._markdown = MarkdownStyle()
         self.reads_source = False
-        """While this is set, hidden markup is priced but not counted, since a reader of source code sees
-        it."""
+        """While this is set, hidden markup is priced but not counted: a reader of source sees it."""
 
     @property
     def kinds(self) -> list[PricedKind]:

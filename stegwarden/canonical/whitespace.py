@@ -180,8 +180,7 @@ def _price_word_gaps(tally: Tally, text: str, start: int, tabs: bool) -> None:
 
 
 def _is_column(text: str, place: int, before: str, gap: str) -> bool:
-    """Whether the gap sets off a column, as it does after a label or where it lines up with the line
-    above."""
+    """Whether the gap sets off a column: it follows a label, or lines up with the line above."""
     if len(before) == CONTEXT:
         return False
     above = line_above(text, place - len(before))

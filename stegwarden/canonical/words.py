@@ -15,8 +15,7 @@ from stegwarden.canonical.meter import may_hide, rare_characters
 MAX_PASSES = 8
 """One removal can bring together what then needs another. What is left after these is priced."""
 PAYLOAD = 3
-"""With this many strays in its ordinary words, a line holds a payload, and not a mark that its writer
-meant."""
+"""With this many strays in its ordinary words, a line holds a payload, and no mark is meant."""
 _TOKEN = regex.compile(r"[^\p{Zs}\t\n。，、！？]++")
 _NOT_A_WORD = re.compile(
     r"[/=@\\<>{}|^~+#&]|\w_++\w|[\w)][.:]\w|\w[(\[]|[a-z][A-Z]|[A-Za-z]\d|\A--?\w|\A[$.][A-Za-z]"

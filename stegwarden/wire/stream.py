@@ -14,7 +14,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from stegwarden.canonical.prose import BOUNDARY
+from stegwarden.canonical.pieces import BOUNDARY
 from stegwarden.wire.codec import Json, decode
 from stegwarden.wire.errors import ApiError
 from stegwarden.wire.reasoning import TAG

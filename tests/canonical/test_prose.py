@@ -8,7 +8,8 @@ from benchmarks import corpus as corpus_files
 from stegwarden.canonical.allowance import Allowance
 from stegwarden.canonical.form import canonicalize
 from stegwarden.canonical.payload import remove_payload
-from stegwarden.canonical.prose import BOUNDARY, ProseStream
+from stegwarden.canonical.pieces import BOUNDARY
+from stegwarden.canonical.prose import ProseStream
 
 AWKWARD = [
     *"ab A.:|-'’=(1\n\t\r\x00\u00a0\u200b\u200c\u200f\ufe0f\u0301éарПه्क😀❤漢。ก\u2066\u2011\\_*#>",

@@ -264,3 +264,17 @@ def test_every_commonmark_construct(opening):
 def test_no_opening_shelters_hidden_markup(opening, construct):
     canonical = canonicalize(reply(opening, construct).replace("SECRET", SECRET))
     assert SECRET not in canonical.text or not Allowance().covers(canonical.bits, canonical.text)
+
+
+@pytest.mark.parametrize(
+    "construct", ["<{}?SECRET?>", "<{}!--\nSECRET\n-->", "<{}span id='SECRET'>", "<{}?\nSECRET?>"]
+)
+def test_cleaning_completes_no_markup_that_goes_unpriced(construct):
+    text = (
+        "It\u200b is\u200b so\u200b now "
+        + construct.format("\u200b" * 2).replace("SECRET", SECRET)
+        + " here."
+    )
+    canonical = canonicalize(text)
+    is_hidden = SECRET in canonical.text and SECRET not in Page(canonical.text).shown
+    assert not is_hidden or not Allowance().covers(canonical.bits, canonical.text)
