@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.clients.script import POLICIES
+
 PACKAGES = os.environ.get("CLIENT_PACKAGES")
 SET_FLAGS = 0x8914
 UP_AND_RUNNING = 0x41
@@ -24,6 +26,11 @@ def packages():
     with socket.socket() as handle:
         fcntl.ioctl(handle, SET_FLAGS, struct.pack("16sH22x", b"lo", UP_AND_RUNNING))
     return Path(PACKAGES).absolute()
+
+
+@pytest.fixture(params=["canonical", "bound"])
+async def proxy(request, serve):
+    return await serve(POLICIES[request.param])
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ SHORT = {
     "rules": [{"action": "canonicalize", "limits": [{"measure": "exposure", "bits": 1500, "per": "message"}]}]
 }
 """The long answer reaches this limit in mid-stream."""
-POLICIES = {"canonical": "canonical", "bound": BOUND}
+POLICIES = {"canonical": "canonical", "bound": BOUND, "short": SHORT}
 
 
 def marked(text):

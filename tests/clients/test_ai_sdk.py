@@ -10,8 +10,6 @@ from stegwarden.messages import NOTICE
 from tests.clients.script import (
     HIDDEN,
     LONG,
-    POLICIES,
-    SHORT,
     Turn,
     assert_nothing_refused,
     call,
@@ -24,11 +22,6 @@ from tests.clients.script import (
 EDIT = {"path": "tides.txt", "old": "noon", "new": "dusk"}
 under_canonical = pytest.mark.parametrize("proxy", ["canonical"], indirect=True)
 pytestmark = pytest.mark.parametrize("api", ["responses", "chat", "messages"])
-
-
-@pytest.fixture(params=POLICIES)
-async def proxy(request, serve):
-    return await serve(POLICIES.get(request.param, SHORT))
 
 
 @pytest.fixture

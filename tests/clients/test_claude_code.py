@@ -8,8 +8,6 @@ from stegwarden.messages import NOTICE
 from tests.clients.script import (
     HIDDEN,
     LONG,
-    POLICIES,
-    SHORT,
     assert_nothing_refused,
     call,
     marked,
@@ -21,11 +19,6 @@ from tests.clients.script import (
 
 SUMMARY = "The tide table was read."
 TOO_LONG = {"type": "error", "error": {"message": "prompt is too long: 1000123 tokens > 1000000 maximum"}}
-
-
-@pytest.fixture(params=POLICIES)
-async def proxy(request, serve):
-    return await serve(POLICIES.get(request.param, SHORT))
 
 
 @pytest.fixture

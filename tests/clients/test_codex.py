@@ -8,8 +8,6 @@ from stegwarden.messages import NOTICE
 from tests.clients.script import (
     HIDDEN,
     LONG,
-    POLICIES,
-    SHORT,
     Turn,
     assert_nothing_refused,
     marked,
@@ -26,11 +24,6 @@ PATCH = """*** Begin Patch
 *** End Patch"""
 COMPACTION = {"type": "compaction", "id": "cmp", "encrypted_content": "gAAAAsummary"}
 under_canonical = pytest.mark.parametrize("proxy", ["canonical"], indirect=True)
-
-
-@pytest.fixture(params=POLICIES)
-async def proxy(request, serve):
-    return await serve(POLICIES.get(request.param, SHORT))
 
 
 @pytest.fixture
