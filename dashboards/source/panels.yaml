@@ -125,6 +125,11 @@
       about: The code length of what kept the sender's wording. It is an estimate, and not a bound.
       queries:
         "{{agent}}": sum by (agent) (rate(stegwarden_bits_total{JOB, measure="exposure"}[$__rate_interval])) * 60 > 0
+    - title: Invisible bits delivered
+      kind: rates
+      about: The code length of all that a reader could not see. A plain message counts 1.
+      queries:
+        "{{agent}}": sum by (agent) (rate(stegwarden_bits_total{JOB, measure="invisible"}[$__rate_interval])) * 60 > 0
 
 - row: What was rewritten or blocked?
   height: 7

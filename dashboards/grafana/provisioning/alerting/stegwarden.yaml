@@ -169,7 +169,7 @@ groups:
         type: math
         expression: is_number($A) || is_nan($A) || is_inf($A)
     dashboardUid: stegwarden
-    panelId: 22
+    panelId: 23
     noDataState: OK
     execErrState: Error
     for: 5m
@@ -203,7 +203,7 @@ groups:
         type: math
         expression: is_number($A) || is_nan($A) || is_inf($A)
     dashboardUid: stegwarden
-    panelId: 23
+    panelId: 24
     noDataState: OK
     execErrState: Error
     for: 2m
@@ -240,7 +240,7 @@ groups:
         type: math
         expression: is_number($A) || is_nan($A) || is_inf($A)
     dashboardUid: stegwarden
-    panelId: 25
+    panelId: 26
     noDataState: OK
     execErrState: Error
     for: 0s
@@ -305,7 +305,7 @@ groups:
         type: math
         expression: is_number($A) || is_nan($A) || is_inf($A)
     dashboardUid: stegwarden
-    panelId: 30
+    panelId: 31
     noDataState: OK
     execErrState: Error
     for: 5m
