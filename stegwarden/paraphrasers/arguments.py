@@ -85,7 +85,8 @@ async def reword_arguments(
             continue
         rewrite = rewrites[value]
         collides = constraints.unique and uses[rewrite.text] > 1
-        if rewrite.text == sources[value] or collides or not constraints.treat_alike(value, rewrite.text):
+        is_untouched = rewrite.text == sources[value] and not rewrite.reworded
+        if is_untouched or collides or not constraints.treat_alike(value, rewrite.text):
             unchecked = rewrite.checked_bytes + rewrite.unchecked_bytes
             parts.append(Rewrite("", "", failed=rewrite.failed + rewrite.reworded, unchecked_bytes=unchecked))
             continue
