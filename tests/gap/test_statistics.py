@@ -101,7 +101,7 @@ TOOLS = [
     ],
 )
 def test_a_decision_is_read_from_the_reply(tools, output, settings, reply, options, answer):
-    offered = ChatFormat().tools(ModelCall({"tools": tools}, "", ""))
+    offered = ChatFormat().tools(ModelCall({"tools": tools, "messages": []}, "", ""))
     question = ask(offered, False, output, AuditSettings(**settings))
     assert (len(question.options), question.read([reply])) == (options, answer)
 
