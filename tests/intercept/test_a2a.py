@@ -119,10 +119,11 @@ async def test_each_end_is_cleaned_and_named(connect, binding, streaming):
 @pytest.mark.parametrize("preset", ["paraphrase", "strict"])
 async def test_prose_is_reworded_whole_and_so_is_free_text_in_data(connect, shouting, preset):
     client, proxy, heard = await connect(policy={"extends": preset, **shouting})
-    events = await send(client, helpers.new_data_part({"text": ASK, "query": ASK}), metadata={"text": ASK})
+    note = "The crew has asked for a quiet day in the harbour."
+    events = await send(client, helpers.new_data_part({"text": note, "query": note}), metadata={"text": note})
     assert heard[0].parts[0].text == ASK.upper()
-    assert heard[0].parts[1].data.struct_value["text"] == heard[0].metadata["text"] == ASK.upper()
-    assert heard[0].parts[1].data.struct_value["query"] == ASK
+    assert heard[0].parts[1].data.struct_value["text"] == heard[0].metadata["text"] == note.upper()
+    assert heard[0].parts[1].data.struct_value["query"] == note
     assert written(events) == ANSWER.upper()
     assert await proxy.records(action="paraphrase", original=hide(ANSWER))
     # The task's history quotes the planner, whose words those still are.
