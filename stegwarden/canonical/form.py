@@ -80,8 +80,8 @@ def _tag_bits(tag: str) -> int:
     """Clients hide a reasoning tag, so its spelling is priced. Some models put their name in it."""
     if usual := _USUAL_TAG.fullmatch(tag):
         return 5 + math.ceil(len(usual["name"] or "") * math.log2(27))
-    if tag.isascii() and _USUAL_TAG.fullmatch(tag.lower()):  # One more bit gives each letter's case.
-        return 2 + _tag_bits(tag.lower()) + sum(map(str.isalpha, tag))
+    if _USUAL_TAG.fullmatch(lower := tag.lower()) and tag in (lower.title(), lower.upper()):
+        return 3 + _tag_bits(lower)
     return 2 + math.ceil(text_bits(tag))
 
 
