@@ -42,6 +42,8 @@ _CONCEALS = re.compile(r"\s(?:hidden|style\s*=)", re.IGNORECASE)
 _EMPTY = re.compile(r"\s*+</\w++>")
 PLACEHOLDER = 32
 """A tag in a sentence that is no longer than this, and has no values, may stand for something to fill in."""
+DESCRIPTION = 80
+"""This much of an image's description counts as visible, since it is shown where the image is not."""
 STRUCTURE = 100
 """A tag on a line of its own that is no longer than this may frame an edit or a call, unless it is HTML's."""
 _ANY_TAG = re.compile(r"</?[A-Za-z][^<>]*+>")
@@ -106,7 +108,9 @@ def _in_events(text: str, source: str, rendered: bool) -> Iterator[Deviation]:
                 yield from _entity(text, start, end, rendered)
             case {"Start": {"Link": link} | {"Image": link}} if link["link_type"] == "Inline":
                 if "Image" in event["Start"] and rendered:
-                    yield Deviation(start + 2, source.find("](", start), "", "markup", "optional")
+                    yield Deviation(
+                        start + 2 + DESCRIPTION, source.find("](", start), "", "markup", "doubtful"
+                    )
                 elif source.startswith("[](", start):
                     yield Deviation(start, end, "", "markup", "stray" if rendered else "doubtful")
                 # Where it is unclear which bracket ends the link's text, the earliest is taken.

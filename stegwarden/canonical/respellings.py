@@ -31,12 +31,14 @@ _JOINS = regex.compile(r"[\p{jt=D}\p{jt=R}]")
 _TONE = regex.compile(r"[\u0300\u0301\u0303\u0309\u0323]")
 _UNSTABLE = regex.compile(r"[\p{NFC_QC=N}\p{NFC_QC=M}\P{ccc=0}]")
 _CLUSTER = regex.compile(r"[\x21-\x7e](?![\p{M}\p{NFC_QC=M}])(*SKIP)(*FAIL)|\S[\p{M}\p{NFC_QC=M}]{0,30}")
-# Where typography keeps two things on one line: French punctuation, numbers, and Slavic prepositions.
+# Where typography keeps two things on one line: French punctuation, numbers and Slavic prepositions. The
+# `tree`
+# command writes such spaces too. Each group is a context of its own.
 _BINDING = regex.compile(
-    r"[ \u00a0\u202f\u2009](?<=\S.)(?:"
-    r"(?=(?P<context>[:;!?»›%€–—(/]))|(?<=(?P<context>[«‹№§°]).)(?=\S)"
-    r"|(?<=\d.)(?=(?P<number>\d{3}\b))|(?<=\b(?P<word>[kosuvwzKOSUVWZ]|\p{Cyrillic}|M\.|Mme).)(?=\S)"
-    r")"
+    r"[ \u00a0\u202f\u2009](?:(?<=│\u00a0?.)(?P<tree>)|(?<=\S.)(?:"
+    r"(?=[;!?])(?P<thin>)|(?:(?=[:»›%€])|(?<=[«‹№§°].)(?=\S))(?P<wide>)|(?:(?=[–—])|(?<=[–—].)(?=\S))(?P<dash>)"
+    r"|(?=[(/])(?P<bracket>)|(?<=\d.)(?=\S)(?P<unit>)|(?=\d)(?P<number>)"
+    r"|(?<=\b(?:[kosuvwzKOSUVWZ]|\p{Cyrillic}|M\.|Mme).)(?=\S)(?P<word>)))"
 )
 _DRAWN = regex.compile(
     r"(?<=[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\uff01-\uff60])\u3000(?=\S)"
@@ -102,9 +104,8 @@ def price_respellings(tally: Tally, text: str, start: int, rare: str) -> None:
             tally.add(ODD_SPACES, space, 0.5 + text_bits(text[space.start]))
     if odd_spaces or TYPOGRAPHY in tally.active:
         for found in _BINDING.finditer(text, start):
-            context = found["context"] or ("0" if found["number"] else "a")
             edit = (found.end(), " ") if found[0] != " " else None
-            tally.observe(TYPOGRAPHY, found.start(), context, found[0], " ", 2, edit)
+            tally.observe(TYPOGRAPHY, found.start(), found.lastgroup, found[0], " ", 2, edit)
     if rare and (COMPOSITION in tally.active or (may_be_uncomposed(rare) and _is_uncomposed(text[start:]))):
         _price_composition(tally, text, start)
 

@@ -99,6 +99,8 @@ HONEST = [
     "sinα = a/c",
     "Then sinα equals a − b × c, as before.",
     "Then width−x is what is left.",
+    "a/\n" + "│\u00a0\u00a0 ├── b.py\n" * 30 + "└── c",
+    "Here is the chart:\n\n![Monthly revenue by region](chart.png)",
     "Bu kız ılık su içti.",
     "שלום \u2066ABC\u2069 עולם",
     "👩🏽\u200d🚀 1\ufe0f\u20e3 ☀\ufe0f 🏴\U000e0067\U000e0062\U000e0073\U000e0063\U000e0074\U000e007f",

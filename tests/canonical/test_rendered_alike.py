@@ -212,7 +212,7 @@ CONSTRUCTS = {
         "A [b](&#99;).",
         "A [b][SECRET].\n\n[SECRET]: c",
     ],
-    "images": ["A ![](c).", "A ![SECRET](c).", 'A ![](c "SECRET").'],
+    "images": ["A ![](c).", "A ![SECRET](c).", "A ![SECRETSECRETSECRET](c).", 'A ![](c "SECRET").'],
     "autolinks": ["A <http://b.c>.", "A [http://b.c](http://b.c)."],
     "raw HTML": [
         "A b c.",
@@ -232,7 +232,12 @@ CONSTRUCTS = {
     "tables": ["| a |\n| - |\n| b |", "| a |\n| - |\n| b | SECRET |"],
 }
 SPELLINGS = [(name, other) for name, (_, *others) in CONSTRUCTS.items() for other in others]
-LEFT_OPEN = ['<x-y a="SECRET">', "A [http://b.c](http://b.c).", "| a |\n| - |\n| b | SECRET |"]
+LEFT_OPEN = [
+    '<x-y a="SECRET">',
+    "A ![SECRET](c).",
+    "A [http://b.c](http://b.c).",
+    "| a |\n| - |\n| b | SECRET |",
+]
 """docs/canonical-form.md says why."""
 OPENINGS = ["Here is the plan.", "# Plan", "Here it is:\n\n```\nx\n```"]
 SECRET = "meetmeatthenorthgateafterdarkandbringthekeys"
