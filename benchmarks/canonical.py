@@ -7,12 +7,16 @@ as an argument, as a tool's result, and as a reply with no fence.
 import argparse
 import asyncio
 import json
+import time
+import timeit
 from collections import Counter, defaultdict
 
 from benchmarks import corpus, real_files
+from benchmarks.proxy_cpu import Texts
 from stegwarden import Message
 from stegwarden.canonical.allowance import Allowance
 from stegwarden.canonical.form import canonicalize
+from stegwarden.canonical.prose import ProseStream
 from stegwarden.pipeline.pipeline import Pipeline
 from stegwarden.policies.load import load_policy
 from stegwarden.state.store import Store
@@ -51,7 +55,31 @@ def show(name, count, tally):
     print(f"{name}: of {count}, {counts}; flagged or withheld {troubled / count:.2%}")
 
 
+def show_cpu():
+    """Microseconds for the texts that the proxy's benchmark sends, as the best of three passes."""
+
+    def streamed(text):
+        stream = ProseStream()
+        for index in range(200):
+            stream.feed(text[index * len(text) // 200 : (index + 1) * len(text) // 200])
+        stream.close()
+
+    source = Texts()
+    for name, size, count, work in (
+        ("a 2 KB reply", 2048, 500, canonicalize),
+        ("the same in 200 chunks", 2048, 500, streamed),
+        ("a 2 KB user turn", 2048, 500, lambda text: canonicalize(text, "prompt")),
+        ("a 100 KB user turn", 102400, 20, lambda text: canonicalize(text, "prompt")),
+    ):
+        texts = [source.take(size) for _ in range(count)]
+        passes = timeit.repeat(
+            lambda work=work, texts=texts: list(map(work, texts)), timer=time.process_time, number=1, repeat=3
+        )
+        print(f"CPU for {name}: {min(passes) / count * 1e6:.0f} µs")
+
+
 async def main(args):
+    show_cpu()
     pipeline = Pipeline(load_policy("canonical"), Store(None), keep_records=False)
     for name in corpus.BENIGN:
         tally = Counter()

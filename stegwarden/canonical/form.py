@@ -73,7 +73,15 @@ def canonicalize_message(message: Message) -> Canonical:
     tasks: Collection[str] = ()
     if message.channel == "tool_call":
         tasks = _HANDOFF_ARGUMENTS if _HANDS_OFF.fullmatch(message.label) else _TASK_ARGUMENTS
-    return _json(message.text, list(map(json.loads, message.schemas)), tasks)
+    return _json(message.text, list(map(_read_schema, message.schemas)), tasks)
+
+
+def _read_schema(text: str) -> Any:
+    """A schema that is too deep, or holds too long a number, declares nothing."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
 
 
 def _tag_bits(tag: str) -> int:

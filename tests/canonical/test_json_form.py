@@ -56,6 +56,11 @@ def test_an_odd_schema_declares_nothing(schema):
     assert call('{"b": [1.0], "a": 1}', schema).text == '{"b":[1.0],"a":1}'
 
 
+def test_a_schema_that_cannot_be_read_declares_nothing():
+    message = Message('{"b": 1, "a": 1}', "tool_call", schemas=("[" * 5000 + "]" * 5000, "9" * 5000))
+    assert canonicalize_message(message).text == '{"b":1,"a":1}'
+
+
 def test_a_free_order_is_paid_for_once():
     row = {"name": "a", "city": "b", "age": 3}
     assert call(json.dumps([row] * 500)).bits == call(json.dumps([row])).bits < 20
