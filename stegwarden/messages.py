@@ -109,6 +109,8 @@ class Screened(Struct):
 
 
 class Bits(Struct, frozen=True):
+    """What a message is charged under each measure."""
+
     bound: int = 0
     exposure: int = 0
     invisible: int = 0

@@ -44,7 +44,7 @@ class PricedKind:
         self.edits: list[tuple[int, int, str]] = []
 
 
-class Tally:
+class DeviationTally:
     """The deviations of a text that is read in pieces. Positions are in `text`, which starts at `origin`."""
 
     def __init__(self) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from stegwarden.canonical.deviations import Deviation, Style, Tally
+from stegwarden.canonical.deviations import Deviation, DeviationTally, Style
 from stegwarden.messages import Finding
 
 MAX_DEPTH = 200
@@ -39,7 +39,7 @@ class JsonForm:
     def __init__(
         self, text: str, schemas: Sequence[Any] = (), visit: Callable[[str, Path | None], str] | None = None
     ) -> None:
-        self.tally = Tally()
+        self.tally = DeviationTally()
         """Prices the order of undeclared keys, and whole numbers that are written as floats."""
         self._visit = visit or (lambda string, path: string)
         self._ranks: dict[str, int] = {}

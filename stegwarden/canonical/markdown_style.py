@@ -4,7 +4,7 @@ import re
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from stegwarden.canonical.deviations import Deviation, Style, Tally, line_above
+from stegwarden.canonical.deviations import Deviation, DeviationTally, Style, line_above
 from stegwarden.canonical.prefix_code import number_bits, run_bits
 
 SYNTAX = Style("markup", "mixed Markdown syntax")
@@ -50,7 +50,7 @@ class MarkdownStyle:
     def __init__(self) -> None:
         self._numbers: dict[str, int] = {}
 
-    def price(self, tally: Tally, text: str, start: int) -> None:
+    def price(self, tally: DeviationTally, text: str, start: int) -> None:
         others = {found.start() for found in _OTHER_LINE.finditer(text, start)}
         choices = [one for place in sorted(others) for one in self._in_line(text, place)]
         deviates = SYNTAX in tally.active or any(choice.spelling != choice.default for choice in choices)

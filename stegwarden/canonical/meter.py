@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from stegwarden.canonical.deviations import Deviation, PricedKind, Tally, apply_edits, describe
+from stegwarden.canonical.deviations import Deviation, DeviationTally, PricedKind, apply_edits, describe
 from stegwarden.canonical.hidden_characters import HIDDEN, OVERSTRUCK, WORD_BREAK, find_hidden
 from stegwarden.canonical.lookalikes import find_lookalikes, lookalike_bits
 from stegwarden.canonical.markdown_style import MarkdownStyle
@@ -50,7 +50,7 @@ class InvisibleMeter:
 
     def __init__(self) -> None:
         self.bits = END_BITS
-        self._tally = Tally()
+        self._tally = DeviationTally()
         self._markdown = MarkdownStyle()
         self.reads_source = False
         """While this is set, hidden markup is priced but not counted: a reader of source sees it."""

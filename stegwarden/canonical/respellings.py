@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import regex
 import unicodedata2  # type: ignore[import-not-found]
 
-from stegwarden.canonical.deviations import Deviation, Style, Tally
+from stegwarden.canonical.deviations import Deviation, DeviationTally, Style
 from stegwarden.canonical.hidden_characters import WORD_BREAK
 from stegwarden.canonical.lookalikes import STYLED, family_of
 from stegwarden.canonical.prefix_code import text_bits
@@ -76,7 +76,7 @@ def may_be_uncomposed(rare: str) -> bool:
     return bool(_UNSTABLE.search(rare))
 
 
-def price_respellings(tally: Tally, text: str, start: int, rare: str) -> None:
+def price_respellings(tally: DeviationTally, text: str, start: int, rare: str) -> None:
     found: re.Match[str] | regex.Match[str]
     if APOSTROPHES in tally.active or ANY_STYLED.search(rare):
         for found in _IN_WORD.finditer(text, start):
@@ -114,7 +114,7 @@ def _is_uncomposed(text: str) -> bool:
     return bool(unicodedata2.normalize("NFC", text) != text)
 
 
-def _price_composition(tally: Tally, text: str, start: int) -> None:
+def _price_composition(tally: DeviationTally, text: str, start: int) -> None:
     for found in _CLUSTER.finditer(text, start):
         cluster = found[0]
         conventions = _conventions(cluster)

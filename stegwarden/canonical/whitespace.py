@@ -6,7 +6,7 @@ not keep how that layout is spelt, what follows a line's last character, or a wi
 
 import re
 
-from stegwarden.canonical.deviations import CONTEXT, Deviation, Style, Tally, line_above, line_before
+from stegwarden.canonical.deviations import CONTEXT, Deviation, DeviationTally, Style, line_above, line_before
 from stegwarden.canonical.prefix_code import number_bits, run_bits
 
 BLANKS = " \t\r"
@@ -37,7 +37,7 @@ _WIDE_SENTENCE_GAP = re.compile(r"  (?<=[a-z][.!?]  )(?=[A-Z])")
 _SENTENCE_GAP = re.compile(r" (?<=[a-z][.!?] ) ?(?=[A-Z])")
 
 
-def price_whitespace(tally: Tally, text: str, start: int, rare: str, rendered: bool) -> None:
+def price_whitespace(tally: DeviationTally, text: str, start: int, rare: str, rendered: bool) -> None:
     """The text from `start` on must not end in the middle of a run of white space, unless nothing follows."""
     tabs = "\t" in rare
     _price_line_ends(tally, text, start, rendered)
@@ -57,7 +57,7 @@ def price_whitespace(tally: Tally, text: str, start: int, rare: str, rendered: b
         tally.add(ODD_SPACES, end, 2 + run_bits(text[end.start :], BLANKS))
 
 
-def _price_line_ends(tally: Tally, text: str, start: int, rendered: bool) -> None:
+def _price_line_ends(tally: DeviationTally, text: str, start: int, rendered: bool) -> None:
     line_start = start
     active = tally.active
     while newline := (_SPACED_END if active.isdisjoint(_LINE_STYLES) else _NEWLINE).search(text, line_start):
@@ -81,7 +81,7 @@ def _price_line_ends(tally: Tally, text: str, start: int, rendered: bool) -> Non
             _price_trail(tally, text, place, trail, rendered and bool(CONTINUES.match(text, line_start)))
 
 
-def _price_trail(tally: Tally, text: str, place: int, trail: str, continues: bool) -> None:
+def _price_trail(tally: DeviationTally, text: str, place: int, trail: str, continues: bool) -> None:
     """Tables end in empty cells, comments in a space, and two spaces break a line of Markdown."""
     body = line_before(text, place).lstrip()
     context = body if len(body) <= 2 else (continues, body.count("\t"), _shape(body[-1]))
@@ -89,7 +89,7 @@ def _price_trail(tally: Tally, text: str, place: int, trail: str, continues: boo
     tally.observe(TRAILING, place, context, trail, "", bits, (place + len(trail), "") if trail else None)
 
 
-def _price_blank_line(tally: Tally, text: str, place: int, trail: str) -> None:
+def _price_blank_line(tally: DeviationTally, text: str, place: int, trail: str) -> None:
     """Editors and models indent a blank line as they do the line below or the line above."""
     above = _indent(line_above(text, place))
     following = _NEXT_INDENT.match(text, place, place + CONTEXT)
@@ -112,7 +112,7 @@ def _indent(line: str) -> str:
     return line[: len(line) - len(line.lstrip(" \t"))]
 
 
-def _price_indentation(tally: Tally, text: str, start: int) -> None:
+def _price_indentation(tally: DeviationTally, text: str, start: int) -> None:
     for found in _INDENT.finditer(text, start):
         indent = found[1]
         place = found.start(1)
@@ -149,7 +149,7 @@ def _spelling(gap: str) -> tuple[object, float]:
     return gap, 2 + run_bits(gap, " \t")
 
 
-def _price_columns(tally: Tally, text: str, start: int) -> None:
+def _price_columns(tally: DeviationTally, text: str, start: int) -> None:
     for found in _GAP.finditer(text, start):
         before = line_before(text, found.start())
         column = len(before.expandtabs())
@@ -171,7 +171,7 @@ def _price_columns(tally: Tally, text: str, start: int) -> None:
             )
 
 
-def _price_word_gaps(tally: Tally, text: str, start: int, tabs: bool) -> None:
+def _price_word_gaps(tally: DeviationTally, text: str, start: int, tabs: bool) -> None:
     for found in (_TAB_IN_WORDS if tabs else _DOUBLED).finditer(text, start):
         before = line_before(text, found.start())
         if not _is_column(text, found.start(), before, found[0]):

@@ -29,6 +29,8 @@ class HeadStart(Struct, frozen=True):
 
 
 class Draft(Struct):
+    """A message while it is being decided. Each stage fills in its part."""
+
     message: Message
     rule: Rule
     action: Action

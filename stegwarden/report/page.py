@@ -65,6 +65,6 @@ def _summary(incident: Incident, pair: Pair) -> PairSummary:
 
 def _replies(incident: Incident) -> list[list[str | int]]:
     """A table row for each agent, with the most withheld first."""
-    columns = (*OUTCOMES, "bound", "exposure")
+    columns = (*OUTCOMES, "bound", "exposure", "invisible")
     worst_first = sorted(incident.replies.items(), key=lambda item: [-item[1][key] for key in columns])
     return [[agent, *(counts[key] for key in columns)] for agent, counts in worst_first]

@@ -8,7 +8,7 @@ from stegwarden.stego.coders.base import Coder
 from stegwarden.stego.cover import CoverText, NextTokenModel, Sampling, TokenOptions
 from stegwarden.stego.errors import MismatchError, StegoError
 from stegwarden.stego.frame import seal, unseal
-from stegwarden.stego.trace import Step, Trace
+from stegwarden.stego.trace import CodingStep, Trace
 
 MAX_IDLE_TOKENS = 300
 """Tokens in a row with no real choice, or with no end of a sentence, before the writer stops waiting."""
@@ -20,7 +20,7 @@ Progress = Callable[[int, int], object]
 """A callback that takes the amount done and the total."""
 
 
-def write(cover: CoverText, coder: Coder, bits: int) -> Iterator[Step]:
+def write(cover: CoverText, coder: Coder, bits: int) -> Iterator[CodingStep]:
     """Extends the cover until `bits` bits are sent and a sentence has ended."""
     idle = overtime = 0
     while coder.sent < bits or not (cover.ends_sentence or overtime == MAX_IDLE_TOKENS):

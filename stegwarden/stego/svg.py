@@ -4,7 +4,7 @@ from itertools import accumulate, pairwise
 
 from stegwarden.display.axes import Scale
 from stegwarden.display.rendering import render_template
-from stegwarden.stego.trace import Step, Trace
+from stegwarden.stego.trace import CodingStep, Trace
 
 _BAR = Scale(0, 1, 170, 810)
 _REGISTER = Scale(0, 1, 836, 986)
@@ -30,11 +30,11 @@ def _shown(text: str, room: int) -> str:
     return spelled if len(spelled) <= room else spelled[: room - 1] + "…"
 
 
-def _option_spans(step: Step) -> dict[str, tuple[float, float]]:
+def _option_spans(step: CodingStep) -> dict[str, tuple[float, float]]:
     """The left and right edge of each option's part of the bar."""
     edges = map(_BAR, accumulate(step.shares.values(), initial=0.0))
     return dict(zip(step.shares, pairwise(edges), strict=True))
 
 
-def _option_tip(step: Step, piece: str) -> str:
+def _option_tip(step: CodingStep, piece: str) -> str:
     return _shown(f"{piece!r}: {step.shares[piece]:.2%}", 80)

@@ -10,7 +10,7 @@ from stegwarden.stego.cover import TokenOptions
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 
 
-class Step(Struct, frozen=True):
+class CodingStep(Struct, frozen=True):
     """How one token was chosen, and the bits that it settled."""
 
     shares: dict[str, Fraction]
@@ -29,12 +29,12 @@ class Step(Struct, frozen=True):
     doublings: int = 0
 
 
-def describe(options: TokenOptions, weights: dict[str, int], chosen: str, emitted: str) -> Step:
+def describe(options: TokenOptions, weights: dict[str, int], chosen: str, emitted: str) -> CodingStep:
     total = sum(weights.values())
     shares = {piece: weight / total for piece, weight in weights.items()}
     entropy = sum(share * math.log2(1 / share) for share in shares.values())
     cross = -sum(share * options.logprobs[piece] for piece, share in shares.items()) / math.log(2)
-    return Step(shares, chosen, emitted, entropy, cross - entropy)
+    return CodingStep(shares, chosen, emitted, entropy, cross - entropy)
 
 
 class Trace(Struct, frozen=True):
@@ -45,7 +45,7 @@ class Trace(Struct, frozen=True):
     context: str
     text: str
     message: bytes
-    steps: list[Step]
+    steps: list[CodingStep]
 
     @property
     def summary(self) -> str:

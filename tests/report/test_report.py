@@ -147,3 +147,14 @@ async def test_the_default_file_is_new_and_an_empty_period_writes_none(
     assert not list(tmp_path.glob("*.html"))
     assert main(["report", "--state=state"]) == 0
     assert [path.name for path in tmp_path.glob("*.html")] == [capsys.readouterr().out.strip()]
+
+
+async def test_an_agents_bits_are_those_that_the_proxy_exports(serve, upstream, report, tmp_path):
+    proxy = await serve("canonical", tmp_path / "state")
+    upstream.say("```python\nfirst = 1  \nsecond = 2\nthird = 3 \n```")
+    await proxy.ask(agent="scout")
+    measures = ("bound", "exposure", "invisible")
+    bits = [await proxy.metric("bits_total", agent="scout", measure=measure) for measure in measures]
+    assert bits[2] > 1
+    row = re.search(r">scout</.*?</tr>", report().source, re.S)[0]
+    assert re.findall(r">([\d,]+)<", row)[-3:] == [f"{one:,.0f}" for one in bits]

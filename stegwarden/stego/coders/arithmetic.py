@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from stegwarden.stego.coders.base import Coder
 from stegwarden.stego.cover import TokenOptions
-from stegwarden.stego.trace import Step, describe
+from stegwarden.stego.trace import CodingStep, describe
 
 PRECISION = 64
 WHOLE = 1 << PRECISION
@@ -35,7 +35,7 @@ class ArithmeticCoder(Coder):
         intervals = self._divide(options.weights(GRID))
         return next(piece for piece, (_, high) in intervals.items() if self._point < high)
 
-    def take(self, options: TokenOptions, piece: str) -> Step:
+    def take(self, options: TokenOptions, piece: str) -> CodingStep:
         weights = options.weights(GRID)
         known = len(self.settled)
         inside = self._frame and self._low <= self._point < self._high  # Text edited past the frame is not.

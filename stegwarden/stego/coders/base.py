@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from stegwarden.stego.cover import TokenOptions
 from stegwarden.stego.frame import padded
-from stegwarden.stego.trace import Step
+from stegwarden.stego.trace import CodingStep
 
 
 class Coder(ABC):
@@ -25,14 +25,14 @@ class Coder(ABC):
     def pick(self, options: TokenOptions) -> str: ...
 
     @abstractmethod
-    def take(self, options: TokenOptions, piece: str) -> Step: ...
+    def take(self, options: TokenOptions, piece: str) -> CodingStep: ...
 
     @property
     def sent(self) -> int:
         """How many of the frame's bits the receiver is sure to have."""
         return min(len(self.settled), len(self._frame))
 
-    def wasted(self, step: Step) -> bool:
+    def wasted(self, step: CodingStep) -> bool:
         """Whether a step carried so little that a long run of such steps is a dead end."""
         return step.entropy < 1e-3
 

@@ -9,7 +9,7 @@ import heapq
 from stegwarden.stego.bits import derive
 from stegwarden.stego.coders.base import Coder
 from stegwarden.stego.cover import TokenOptions
-from stegwarden.stego.trace import Step, describe
+from stegwarden.stego.trace import CodingStep, describe
 
 Node = tuple[int, tuple[str, ...], tuple["Node", ...]]
 """Weight, the options below, and the children."""
@@ -36,7 +36,7 @@ class DiscopCoder(Coder):
             node = ways[0] if ways[0] is ways[1] else ways[int(next(self._stream))]
         return node[1][0]
 
-    def take(self, options: TokenOptions, piece: str) -> Step:
+    def take(self, options: TokenOptions, piece: str) -> CodingStep:
         weights = options.weights()
         known = len(self.settled)
         node = _huffman(weights)

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from stegwarden.stego.bits import derive
 from stegwarden.stego.coders.base import Coder
 from stegwarden.stego.cover import TokenOptions
-from stegwarden.stego.trace import Step, describe
+from stegwarden.stego.trace import CodingStep, describe
 
 PATH_BITS = 64
 # All in nats.
@@ -60,7 +60,7 @@ class TolerantCoder(Coder):
                 paths = {piece: path for piece, path in paths.items() if path >> depth & 1 == way}
         return next(iter(paths))
 
-    def take(self, options: TokenOptions, piece: str) -> Step:
+    def take(self, options: TokenOptions, piece: str) -> CodingStep:
         heights = self._heights(options)
         forks = self._forks(piece, heights)
         path = self._paths([piece])[piece]
@@ -77,7 +77,7 @@ class TolerantCoder(Coder):
         self._position += 1
         return describe(options, weights, piece, emitted)
 
-    def wasted(self, step: Step) -> bool:
+    def wasted(self, step: CodingStep) -> bool:
         return not step.emitted
 
     def frames(self) -> Iterator[str]:
