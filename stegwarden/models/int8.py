@@ -93,7 +93,5 @@ class StoredLinear(torch.nn.Module):
 
     def forward(self, x: torch.Tensor) -> Any:
         rows = _rotated(x.reshape(-1, x.shape[-1]))
-        out = torch.cat([rows @ part.float().T for part in self._weight.split(SLICE)], 1).mul_(
-            self._scales
-        )
+        out = torch.cat([rows @ part.float().T for part in self._weight.split(SLICE)], 1).mul_(self._scales)
         return (out if self.bias is None else out.add_(self.bias)).view(*x.shape[:-1], -1)
