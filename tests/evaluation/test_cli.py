@@ -9,8 +9,10 @@ from stegwarden.evaluation.cache import ResultCache
 from stegwarden.evaluation.covers import CoverTask
 from stegwarden.evaluation.defences import Defence, one_prompt
 from stegwarden.evaluation.honest import READER, Graders
+from stegwarden.evaluation.judge import JUDGEMENTS, chances
 from stegwarden.evaluation.models import ModelRunner
 from stegwarden.messages import Message
+from stegwarden.models.local import WorkerModel
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MEDIUM = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -126,5 +128,9 @@ def test_the_graders_notice_a_changed_fact():
         graders = Graders(models, ResultCache(None), READER)
         texts = ["The meeting takes place in Paris.", "The meeting is in Rome."]
         same, other, long = graders.judged([(task.text, text) for text in [*texts, "word " * 9000]])
-        assert same == "faithful" and other in ("changed", "garbled") and long is None
+        assert same in JUDGEMENTS and other in ("changed", "garbled") and long is None
+        # A model this small passes hardly any rewrite, but it does rank them.
+        judge = WorkerModel(models.worker, READER)
+        kept, moved = models.gather(chances(judge, task.text, text) for text in texts)
+        assert kept[0] > moved[0]
         assert graders.answered([(task, text) for text in texts]) == [True, False]
