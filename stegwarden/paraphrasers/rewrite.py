@@ -232,12 +232,12 @@ def _reworded(sentence: Sentence, text: str, context: Context) -> Rewrite:
 
 
 def _settled(sentence: Sentence, text: str) -> Rewrite:
-    """A sentence for which no proposal passed. A short one has few wordings, so it has not failed."""
+    """A sentence for which no proposal passed. A short English one has few wordings, so it has not failed."""
     delivered = sentence.original if text == sentence.masked else sentence.unmask(text)
     is_long = len(language.words(sentence.masked)) >= language.MIN_PROSE_WORDS
     return Rewrite(
         delivered,
         delivered,
-        failed=int(is_long or language.is_unspaced(text)),
+        failed=int(is_long or language.is_foreign(text)),
         unchecked_bytes=max(len(sentence.masked.encode(errors="replace")), language.prose_bytes(delivered)),
     )

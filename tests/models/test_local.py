@@ -53,7 +53,7 @@ def test_guessing_and_replayed_steps_change_no_token(monkeypatch):
     model.model.register_forward_hook(lambda *_: passes.append(1))
     texts = ("The ferry leaves the north pier at nine.", "Please send the parcels by train instead.")
     jobs = [Generate(Prompt("Repeat the text.", text, (("Go on.", "Go on."),)), 14) for text in texts]
-    jobs += [Generate(jobs[0].prompt, 3), Generate(jobs[0].prompt, 14, texts[0], opening=0)]
+    jobs += [Generate(jobs[0].prompt, 3), Generate(jobs[0].prompt, 14, texts[0], copy_penalty=2.0)]
     guessed, fewer = model.run(jobs), len(passes)
     assert model._replay_agrees()
     model.replays = not model.replays
