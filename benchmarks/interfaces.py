@@ -21,9 +21,9 @@ from benchmarks import corpus
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MESSAGES, TASKS, SECRET_BYTES = 1000, 20, 8
 API = """
-import sys, stegwarden.inputs
+import sys, stegwarden.transcripts.reader
 with stegwarden.Warden("canonical", sys.argv[2]) as warden:
-    warden.inspect_all(stegwarden.inputs.read_messages(sys.argv[1]))
+    warden.inspect_all(stegwarden.transcripts.reader.read_messages(sys.argv[1]))
 """
 
 
@@ -35,7 +35,8 @@ def run(label, size, *arguments):
         )
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
-        if os.waitstatus_to_exitcode(status) not in (0, 1):  # `scan` exits with 1 when it flags something.
+        # `scan` exits with 1 when it flags something.
+        if os.waitstatus_to_exitcode(status) not in ((0, 1) if label == "scan" else (0,)):
             raise SystemExit(f"{label} failed")
         print(f"{label:14} {size:16} {seconds:7.2f} s {usage.ru_maxrss / 1024:6.0f} MB", flush=True)
         out.seek(0)
